@@ -8,7 +8,6 @@ import (
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/fault"
 	"github.com/troupe/troupe/internal/ledger"
-	"github.com/troupe/troupe/internal/progress"
 )
 
 // maxBatch bounds how long a cancellation or a finished signal goes unnoticed.
@@ -33,7 +32,7 @@ func (s *stream) issue() bool {
 	if s.lane.Asked() && s.owesSignal() {
 		b.add(s.newMarker(s.issued), nil)
 	}
-	s.warm(admitted)
+	s.lane.Warm(s.issued+1, min(admitted, s.issued+maxBatch))
 	s.linger(admitted)
 	last := s.issued
 	for last < admitted && len(b.commands) < maxBatch {
@@ -73,21 +72,6 @@ func (s *stream) issue() bool {
 	return true
 }
 
-// warm reads ahead what the driver is about to. The ops were written on another core,
-// and here their cache misses overlap, where between driver calls each would be paid in full.
-func (s *stream) warm(admitted uint64) {
-	for seq := s.issued + 1; seq <= min(admitted, s.issued+maxBatch); seq++ {
-		op := s.lane.Op(seq)
-		s.warmth += op.Command.Threads[0] + op.Command.Dst.Size + len(op.After)
-		for i := range op.Command.Args {
-			s.warmth += op.Command.Args[i].Span.Size
-		}
-		if len(op.Values) > 0 {
-			s.warmth += int(op.Values[0])
-		}
-	}
-}
-
 // lingerFor is about how long a caller takes to go from enqueueing to waiting.
 const lingerFor = time.Microsecond
 
@@ -98,7 +82,7 @@ func (s *stream) linger(admitted uint64) {
 		return
 	}
 	s.lingered = admitted
-	spinner := progress.Spinner{Seats: s.lane.Seats}
+	spinner := s.spinner()
 	defer spinner.Stop()
 	for op := s.lane.Op(admitted); !op.Wanted() && s.lane.Admitted() == admitted; {
 		if !spinner.Spin(lingerFor) {
@@ -137,7 +121,9 @@ func (s *stream) owesSignal() bool {
 // Whatever it waits for will wake the lane.
 func (s *stream) prepare(op *ledger.Op) bool {
 	command := &op.Command
-	command.After = command.After[:0]
+	if len(command.After) > 0 { // a needless write would take the op from its caller's core
+		command.After = command.After[:0]
+	}
 	for _, p := range op.After {
 		if !s.follow(command, p) {
 			return false

@@ -58,7 +58,6 @@ type stream struct {
 	markers  []*driver.Command
 	batch    batch
 	lingered uint64 // the last op that linger waited at
-	warmth   int    // keeps warm's reads from being optimized away
 
 	recordings []driver.Recording
 
@@ -131,7 +130,7 @@ func (s *stream) raise(err error) {
 
 // pump works until there is nothing to do, or a message needs handling.
 func (s *stream) pump(ctx actor.Context) {
-	spinner := progress.Spinner{Seats: s.lane.Seats}
+	spinner := s.spinner()
 	defer spinner.Stop()
 	s.lane.Run()
 	for !s.Mailbox.Pending() {
@@ -165,6 +164,10 @@ func (s *stream) pump(ctx actor.Context) {
 		s.resuming = true
 		s.Mailbox.PostUserMessage(resume{})
 	}
+}
+
+func (s *stream) spinner() progress.Spinner {
+	return progress.Spinner{Seats: s.lane.Seats, Usual: 2*s.lane.ID + 1}
 }
 
 func (s *stream) step() bool {

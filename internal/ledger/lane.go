@@ -64,16 +64,22 @@ type Lane struct {
 	gone           <-chan struct{}
 	pool, hostPool *alloc.Pool
 	closed         atomic.Bool
-	state          atomic.Int32
-	asked          atomic.Bool // an op has newly become wanted
+	troubled       atomic.Bool
 
-	troubled atomic.Bool
+	// Each cache line that moves between a caller's core and the actor's adds to a round
+	// trip, so what changes often is kept apart.
+	_        cpu.CacheLinePad
+	state    atomic.Int32
+	_        cpu.CacheLinePad
 	staged   atomic.Int64
 	unstaged progress.Counter
 
 	// Callers write these, under the ledger's lock.
 	_        cpu.CacheLinePad
 	admitted atomic.Uint64
+	newest   atomic.Pointer[Op]
+	_        cpu.CacheLinePad
+	asked    atomic.Bool // an op has newly become wanted
 	_        cpu.CacheLinePad
 	promised uint64 // the latest op that is wanted
 	barrier  uint64 // the latest op that follows all before it
@@ -90,6 +96,8 @@ type Lane struct {
 	// Signalled is the last op that another queue can wait for on the device.
 	Signalled progress.Counter
 	issued    atomic.Uint64
+	touched   int // keeps Warm's reads from being optimized away
+	_         cpu.CacheLinePad
 }
 
 var laneIDs atomic.Uint64
@@ -148,6 +156,21 @@ func (n *Lane) Op(seq uint64) *Op { return n.ring[seq&uint64(len(n.ring)-1)] }
 // Admitted returns the last op accepted.
 func (n *Lane) Admitted() uint64 { return n.admitted.Load() }
 
+// Warm reads the accepted ops from first to last, which the actor has not issued. They
+// were written on another core, and here their cache misses overlap, where between
+// driver calls each would be paid in full.
+func (n *Lane) Warm(first, last uint64) {
+	if first > last {
+		return
+	}
+	// This one is found without the ring, which saves a lone op a miss.
+	sum := n.newest.Load().touch()
+	for seq := first; seq <= last; seq++ {
+		sum += n.Op(seq).touch()
+	}
+	n.touched = sum
+}
+
 // Issue records that the ops up to seq may reach the driver. It reports false if
 // the device is lost, and they must not.
 func (n *Lane) Issue(seq uint64) bool {
@@ -200,7 +223,7 @@ const callerSpin = 200 * time.Microsecond
 
 // wait returns once a demanded op is done, or the device is lost, or ctx ends.
 func (n *Lane) wait(ctx context.Context, seq uint64) error {
-	spinner := progress.Spinner{Seats: n.Seats}
+	spinner := progress.Spinner{Seats: n.Seats, Usual: 2 * n.ID}
 	for !n.Done.Settled(seq) {
 		state := n.state.Load()
 		if state == asleep || !spinner.Spin(callerSpin) {

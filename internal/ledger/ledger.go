@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/alloc"
 	"github.com/troupe/troupe/internal/progress"
@@ -45,6 +47,8 @@ type Ledger struct {
 	Sampler *Sampler
 
 	ended, lost atomic.Bool
+	// Actors read what is above for every batch, and callers write what is below.
+	_ cpu.CacheLinePad
 	// pins counts the goroutines that are touching the device's host memory.
 	pins sync.WaitGroup
 	// freed ticks when memory may have become available.

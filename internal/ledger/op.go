@@ -46,6 +46,10 @@ type Op struct {
 
 	accesses []access
 	err      error
+
+	// A usual launch's arguments lie here, where the actor fetches them with the rest.
+	args   [4]driver.Arg
+	values [32]byte
 }
 
 // Scope says whom an op's failure reaches, beyond those who read what it wrote.
@@ -62,21 +66,41 @@ const (
 	Summary
 )
 
-var ops = sync.Pool{New: func() any { return new(Op) }}
+var ops = sync.Pool{New: func() any {
+	op := new(Op)
+	op.Command.Args, op.Values = op.args[:0], op.values[:0]
+	return op
+}}
 
 // NewOp returns an empty op, which reuses the memory of one that is done.
 func NewOp(name string, kind driver.Op) *Op {
 	op, _ := ops.Get().(*Op)
+	op.Name, op.Command.Op = name, kind
+	return op
+}
+
+// recycle empties an op that is done. That takes its memory back from the actor's
+// core, which is slow, so it is done after a submission rather than before the next.
+func (op *Op) recycle() {
 	*op = Op{
-		Name:     name,
-		Command:  driver.Command{Op: kind, Args: op.Command.Args[:0], After: op.Command.After[:0]},
+		Command:  driver.Command{Args: op.Command.Args[:0], After: op.Command.After[:0]},
 		Events:   op.Events[:0],
 		After:    op.After[:0],
 		Sources:  op.Sources[:0],
 		Values:   op.Values[:0],
 		accesses: op.accesses[:0],
 	}
-	return op
+	ops.Put(op)
+}
+
+// touch reads what the actor and the driver are about to, and returns a meaningless sum.
+func (op *Op) touch() int {
+	c := &op.Command
+	sum := int(c.Op) + c.Threads[0] + c.Group[2] + c.Dst.Size + len(op.Events) + len(op.After) + int(op.Seq) + int(op.values[0])
+	for i := range op.args {
+		sum += op.args[i].Span.Size
+	}
+	return sum
 }
 
 // Use declares that the op touches r, and returns r as the driver sees it.

@@ -53,9 +53,12 @@ func (n *Lane) enter(ctx context.Context, op *Op, failWhenFull bool) error {
 		}
 		seq, done := n.admitted.Load()+1, n.Done.Load()
 		if seq-done <= uint64(n.Depth) {
-			n.admit(op, seq, done)
+			old := n.admit(op, seq, done)
 			l.mu.Unlock()
 			n.Wake()
+			if old != nil {
+				old.recycle()
+			}
 			return nil
 		}
 		l.mu.Unlock()
@@ -85,8 +88,9 @@ func (n *Lane) check(op *Op) error {
 
 func errFreed() error { return driver.Errorf(driver.ErrInvalid, "the buffer has been freed") }
 
-// admit orders op after the work that it conflicts with, and publishes it.
-func (n *Lane) admit(op *Op, seq, done uint64) {
+// admit orders op after the work that it conflicts with, and publishes it. It returns
+// the finished op whose place it takes, if any.
+func (n *Lane) admit(op *Op, seq, done uint64) (old *Op) {
 	op.Seq = seq
 	if sampler := n.Ledger.Sampler; sampler != nil {
 		op.Accepted = sampler.pick(time.Now)
@@ -121,11 +125,10 @@ func (n *Lane) admit(op *Op, seq, done uint64) {
 		n.promised = seq
 	}
 	slot := &n.ring[seq&uint64(len(n.ring)-1)]
-	if *slot != nil {
-		ops.Put(*slot)
-	}
-	*slot = op
+	old, *slot = *slot, op
+	n.newest.Store(op)
 	n.admitted.Store(seq)
+	return old
 }
 
 // order makes op wait for the uses that conflict with one of its accesses.

@@ -104,5 +104,14 @@ func TestSpinnersShareTheSeats(t *testing.T) {
 	assert.True(t, b.Spin(time.Hour))
 	b.Stop()
 	b.Stop()
-	assert.Zero(t, spinners.Load())
+	assert.False(t, seats[0].taken.Load())
+}
+
+func TestSpinnersFindAnyFreeSeat(t *testing.T) {
+	spinners := make([]Spinner, 4)
+	for i := range spinners {
+		spinners[i] = Spinner{Seats: 3, Usual: 5}
+		defer spinners[i].Stop()
+		assert.Equal(t, i < 3, spinners[i].Spin(time.Hour), "spinner %d", i)
+	}
 }

@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/cpu"
 )
 
 // minProcs is the fewest processors on which spinning pays. With fewer, the
@@ -11,14 +13,19 @@ import (
 const minProcs = 4
 
 var (
-	epoch    = time.Now()
-	spinners atomic.Int32
+	epoch = time.Now()
+	// Each seat has a cache line of its own. One count would move between the two ends
+	// of a stream several times in each round trip.
+	seats [64]struct {
+		taken atomic.Bool
+		_     cpu.CacheLinePad
+	}
 )
 
 // Seats returns how many goroutines of this process may spin at once.
 func Seats() int {
 	if procs := runtime.GOMAXPROCS(0); procs >= minProcs {
-		return procs / 2
+		return min(procs/2, len(seats))
 	}
 	return 0
 }
@@ -28,36 +35,36 @@ func Seats() int {
 type Spinner struct {
 	// Seats is the result of [Seats], which is too slow to call for each wait.
 	Seats int
+	// Usual picks the seat that is tried first. It is quickest if others pick another.
+	Usual uint64
 
-	since  time.Duration
-	seated bool
+	since time.Duration
+	seat  *atomic.Bool
 }
 
 // Spin reports whether to look again rather than sleep: yes until limit has
 // passed since the first call after a Stop, if there is a seat.
 func (s *Spinner) Spin(limit time.Duration) bool {
-	if s.seated {
+	if s.seat != nil {
 		if time.Since(epoch)-s.since < limit {
 			return true
 		}
 		s.Stop()
 		return false
 	}
-	if s.Seats == 0 {
-		return false
+	for i := range uint64(s.Seats) {
+		if seat := &seats[(s.Usual+i)%uint64(s.Seats)].taken; !seat.Load() && !seat.Swap(true) {
+			s.seat, s.since = seat, time.Since(epoch)
+			return true
+		}
 	}
-	if int(spinners.Add(1)) > s.Seats {
-		spinners.Add(-1)
-		return false
-	}
-	s.seated, s.since = true, time.Since(epoch)
-	return true
+	return false
 }
 
 // Stop gives up the seat.
 func (s *Spinner) Stop() {
-	if s.seated {
-		s.seated = false
-		spinners.Add(-1)
+	if s.seat != nil {
+		s.seat.Store(false)
+		s.seat = nil
 	}
 }
