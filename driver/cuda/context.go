@@ -26,6 +26,7 @@ type context struct {
 	plain, timed eventPool
 	clock        clock
 	blas         blasPool
+	chains       chains
 }
 
 func openContext(cu *api, d device, b builder, libs libraries) (driver.Context, error) {

@@ -62,10 +62,6 @@ func TestEveryFormOfModuleRuns(t *testing.T) {
 			k := r.kernel(p, "apply")
 			assert.Equal(t, applyParams, k.Info().Params)
 			assert.Equal(t, 128, k.Info().GroupThreads)
-			type affine struct {
-				Scale, _ float32
-				Shift    float64
-			}
 			x, s := r.zeros(12), r.stream()
 			s.run(
 				oneGroup(r.kernel(p, "tick"), 32, buffer(x), value(int32(3))),
@@ -110,7 +106,6 @@ func TestAllSharedMemoryIsUsable(t *testing.T) {
 	r := newRig(t)
 	k, sum, s := r.kernel(r.program(testSource), "pooled"), r.zeros(4), r.stream()
 	size := r.device.info.Limits.LocalMemory - k.Info().LocalMemory
-	local := func(n int) driver.Arg { return driver.Arg{Kind: driver.ArgLocal, Span: driver.Span{Size: n}} }
 	n := size / 4
 	assert.ErrorIs(t, s.try(oneGroup(k, 256, buffer(sum), value(int32(n)), local(size+4))), driver.ErrInvalid)
 	s.run(oneGroup(k, 256, local(1024), buffer(sum), value(int32(n)), local(size-1024)))

@@ -132,6 +132,14 @@ func oneGroup(k driver.Kernel, threads int, args ...driver.Arg) *driver.Command 
 
 func buffer(s driver.Span) driver.Arg { return driver.Arg{Kind: driver.ArgBuffer, Span: s} }
 
+func local(n int) driver.Arg { return driver.Arg{Kind: driver.ArgLocal, Span: driver.Span{Size: n}} }
+
+// affine is the test kernels' Affine.
+type affine struct {
+	Scale, _ float32
+	Shift    float64
+}
+
 func value[T any](v T) driver.Arg {
 	data, err := binary.Append(nil, binary.NativeEndian, v)
 	if err != nil {

@@ -59,13 +59,7 @@ func (q *queue) withWork(cmd *driver.Command, workspace int, apply func(work) er
 	cu := q.ctx.cu
 	switch cmd.Op {
 	case driver.OpLaunch:
-		k := cmd.Kernel.(*kernel)
-		p := &kernelParams{function: k.handle, shared: uint32(q.params.pack(cmd.Args, k.info.Opaque))}
-		p.args = addressOf(q.params.pointers)
-		for i, size := range cmd.Group {
-			p.grid[i], p.block[i] = uint32(groups(cmd, i)), uint32(size)
-		}
-		return withParams(&cu.addKernelNode, &cu.setKernelNode, p, apply)
+		return withParams(&cu.addKernelNode, &cu.setKernelNode, new(q.kernelNode(cmd)), apply)
 	case driver.OpCopy:
 		p := &copyParams{src: endOf(&cmd.Src), dst: endOf(&cmd.Dst), width: uintptr(cmd.Dst.Size), height: 1, depth: 1}
 		return withParams(&cu.addCopyNode, &cu.setCopyNode, p, apply)
@@ -79,6 +73,17 @@ func (q *queue) withWork(cmd *driver.Command, workspace int, apply func(work) er
 		return err
 	}
 	return driver.Errorf(driver.ErrUnsupported, "a %v cannot be recorded", cmd.Op)
+}
+
+// kernelNode describes a launch, until the queue packs another's arguments.
+func (q *queue) kernelNode(cmd *driver.Command) kernelParams {
+	k := cmd.Kernel.(*kernel)
+	p := kernelParams{function: k.handle, shared: uint32(q.params.pack(cmd.Args, k.info.Opaque))}
+	p.args = addressOf(q.params.pointers)
+	for i, size := range cmd.Group {
+		p.grid[i], p.block[i] = uint32(groups(cmd, i)), uint32(size)
+	}
+	return p
 }
 
 func withParams[T any](add, set *function, params *T, apply func(work) error) error {

@@ -23,6 +23,8 @@ const (
 	funcMaxThreads       = 0
 	funcStaticShared     = 1
 	funcMaxDynamicShared = 8
+	funcClusterMustBeSet = 10
+	funcClusterWidth     = 11
 )
 
 type program struct {
@@ -67,12 +69,14 @@ func (p *program) load() error {
 }
 
 func (p *program) Close() error {
-	return p.ctx.release(func() error { return p.ctx.cu.moduleUnload.do(p.module) })
+	return p.ctx.release(func() error { return cmp.Or(p.ctx.chains.forget(p.ctx.cu), p.ctx.cu.moduleUnload.do(p.module)) })
 }
 
 type kernel struct {
 	handle uintptr
 	info   driver.KernelInfo
+	// alone is set if the kernel must not be launched in a [chain].
+	alone bool
 }
 
 func (k *kernel) Info() driver.KernelInfo { return k.info }
@@ -133,12 +137,16 @@ func (p *program) symbol(name string) (string, error) {
 // what a launch asks for is set aside.
 func (p *program) readLimits(k *kernel) error {
 	cu := p.ctx.cu
-	var threads, static, dynamic int32
+	var threads, static, dynamic, clustered, clusterWidth int32
 	err := cmp.Or(
 		cu.funcGetAttribute.do(uintptr(unsafe.Pointer(&threads)), funcMaxThreads, k.handle),
 		cu.funcGetAttribute.do(uintptr(unsafe.Pointer(&static)), funcStaticShared, k.handle),
 		cu.funcGetAttribute.do(uintptr(unsafe.Pointer(&dynamic)), funcMaxDynamicShared, k.handle),
+		cu.funcGetAttribute.do(uintptr(unsafe.Pointer(&clustered)), funcClusterMustBeSet, k.handle),
+		cu.funcGetAttribute.do(uintptr(unsafe.Pointer(&clusterWidth)), funcClusterWidth, k.handle),
 	)
+	// A cluster's shape is an attribute of a node, which setting its parameters may leave.
+	k.alone = clustered != 0 || clusterWidth != 0
 	k.info.PooledLocal, k.info.GroupThreads, k.info.LocalMemory = true, int(threads), int(static)
 	if room := p.ctx.device.info.Limits.LocalMemory - int(static); err == nil && room > int(dynamic) {
 		return cu.funcSetAttribute.do(k.handle, funcMaxDynamicShared, uintptr(room))

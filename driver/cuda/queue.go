@@ -25,6 +25,7 @@ type queue struct {
 	callArgs  []Arg
 	blas      *blas
 	capture   uintptr
+	chain     chain
 
 	// polling guards poller, and lets one goroutine pop the timeline.
 	polling sync.Mutex
@@ -48,6 +49,7 @@ func (c *context) NewQueue(opts driver.QueueOptions) (driver.Queue, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.chains.add(&q.chain)
 	return q, nil
 }
 
@@ -58,10 +60,21 @@ func (q *queue) Submit(cmds []*driver.Command) (int, error) {
 		return 0, err
 	}
 	defer q.submitter.unbind()
-	for i, cmd := range cmds {
-		if err := q.submit(cmd); err != nil {
+	for i, singly := 0, 0; i < len(cmds); {
+		if i >= singly && chainable(cmds[i:]) {
+			singly = i + chainLength
+			if q.ctx.note(q.launchChain(cmds[i:singly])) == nil {
+				i = singly
+				continue
+			}
+			if err := q.ctx.lost(); err != nil {
+				return i, err
+			}
+		}
+		if err := q.submit(cmds[i]); err != nil {
 			return i, q.ctx.note(err)
 		}
+		i++
 	}
 	return len(cmds), nil
 }
@@ -189,7 +202,7 @@ func (q *queue) Close() error {
 		if q.blas != nil {
 			q.ctx.blas.put(q.blas)
 		}
-		err := cu.streamDestroy.do(q.stream)
+		err := cmp.Or(q.ctx.chains.remove(cu, &q.chain), cu.streamDestroy.do(q.stream))
 		if q.capture != 0 {
 			err = cmp.Or(err, cu.streamDestroy.do(q.capture))
 		}

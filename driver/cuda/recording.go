@@ -121,15 +121,17 @@ func (r *recording) update(steps []driver.Step, changed []int) bool {
 
 func (r *recording) Close() error { return r.q.ctx.release(r.destroy) }
 
-func (r *recording) destroy() (err error) {
-	cu := r.q.ctx.cu
-	if r.exec != 0 {
-		err = cu.graphExecDestroy.do(r.exec)
+func (r *recording) destroy() error { return destroyGraph(r.q.ctx.cu, &r.graph, &r.exec) }
+
+// destroyGraph destroys and zeroes those of the handles that are set.
+func destroyGraph(cu *api, graph, exec *uintptr) (err error) {
+	if *exec != 0 {
+		err = cu.graphExecDestroy.do(*exec)
 	}
-	if r.graph != 0 {
-		err = cmp.Or(err, cu.graphDestroy.do(r.graph))
+	if *graph != 0 {
+		err = cmp.Or(err, cu.graphDestroy.do(*graph))
 	}
-	r.graph, r.exec = 0, 0
+	*graph, *exec = 0, 0
 	return err
 }
 
