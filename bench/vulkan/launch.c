@@ -277,6 +277,15 @@ static void print_json_string(const char *s) {
 	putchar('"');
 }
 
+// idle_percent is the share of a core that the driver's threads take with nothing to do.
+static double idle_percent(void) {
+	nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL);
+	clock_t used = clock();
+	double start = now_us();
+	nanosleep(&(struct timespec){.tv_sec = 1}, NULL);
+	return 100 * ((clock() - used) * 1e6 / CLOCKS_PER_SEC) / (now_us() - start);
+}
+
 int main(int argc, char **argv) {
 	if (argc < 2) fail("name the file internal/measure/kernels.spv");
 	find(argc > 2 ? argv[2] : "");
@@ -300,7 +309,8 @@ int main(int argc, char **argv) {
 
 	printf("{\"device\": ");
 	print_json_string(properties.deviceName);
-	printf(", \"launch_us\": %.3f, \"batch\": %d, \"round_trip_us\": %.3f, \"round_trip_p99_us\": %.3f, \"polled_us\": %.3f, \"waited_us\": %.3f}\n",
-		best, best_batch, trip.mean, trip.p99, polled.mean, waited.mean);
+	printf(", \"launch_us\": %.3f, \"batch\": %d, \"round_trip_us\": %.3f, \"round_trip_p99_us\": %.3f, \"polled_us\": %.3f, \"waited_us\": %.3f, "
+	       "\"idle_cpu_percent\": %.2f}\n",
+		best, best_batch, trip.mean, trip.p99, polled.mean, waited.mean, idle_percent());
 	return 0;
 }

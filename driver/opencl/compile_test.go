@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -204,7 +205,15 @@ func TestTooMuchLocalMemoryIsRefused(t *testing.T) {
 			r.Skip("it is the driver's to refuse")
 		}
 		code := `kernel void k(global int *x) { local int s[WORDS]; s[x[0]] = 1; barrier(CLK_LOCAL_MEM_FENCE); x[1] = s[x[2]]; }`
-		_, err := r.compile(driver.Source{OpenCL: code, Defines: map[string]string{"WORDS": strconv.Itoa(r.ctx.info.Limits.LocalMemory/4 + 1)}}).Kernel("k")
+		build := func(words int) (driver.Kernel, error) {
+			return r.compile(driver.Source{OpenCL: code, Defines: map[string]string{"WORDS": strconv.Itoa(words)}}).Kernel("k")
+		}
+		small, err := build(64)
+		require.NoError(r, err)
+		if small.Info().LocalMemory == 0 && strings.Contains(r.ctx.info.Version, "Portable Computing Language 5") {
+			r.Skip("PoCL 5 reports no kernel's local memory")
+		}
+		_, err = build(r.ctx.info.Limits.LocalMemory/4 + 1)
 		assert.ErrorIs(r, err, driver.ErrUnsupported)
 		assert.ErrorContains(r, err, "local memory")
 	})
