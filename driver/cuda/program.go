@@ -145,7 +145,7 @@ func (p *program) readLimits(k *kernel) error {
 		cu.funcGetAttribute.do(uintptr(unsafe.Pointer(&clustered)), funcClusterMustBeSet, k.handle),
 		cu.funcGetAttribute.do(uintptr(unsafe.Pointer(&clusterWidth)), funcClusterWidth, k.handle),
 	)
-	// A cluster's shape is an attribute of a node, which setting its parameters may leave.
+	// A cluster's shape is an attribute of a node, and would stay for the kernels that follow.
 	k.alone = clustered != 0 || clusterWidth != 0
 	k.info.PooledLocal, k.info.GroupThreads, k.info.LocalMemory = true, int(threads), int(static)
 	if room := p.ctx.device.info.Limits.LocalMemory - int(static); err == nil && room > int(dynamic) {

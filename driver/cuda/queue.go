@@ -25,7 +25,8 @@ type queue struct {
 	callArgs  []Arg
 	blas      *blas
 	capture   uintptr
-	chain     chain
+	chains    queueChains
+	tail      uint64 // the signal of the last command, if it has one
 
 	// polling guards poller, and lets one goroutine pop the timeline.
 	polling sync.Mutex
@@ -49,7 +50,7 @@ func (c *context) NewQueue(opts driver.QueueOptions) (driver.Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.chains.add(&q.chain)
+	c.chains.add(&q.chains)
 	return q, nil
 }
 
@@ -61,27 +62,28 @@ func (q *queue) Submit(cmds []*driver.Command) (int, error) {
 	}
 	defer q.submitter.unbind()
 	for i, singly := 0, 0; i < len(cmds); {
-		if i >= singly && chainable(cmds[i:]) {
-			singly = i + chainLength
-			if q.ctx.note(q.launchChain(cmds[i:singly])) == nil {
-				i = singly
-				continue
-			}
-			if err := q.ctx.lost(); err != nil {
-				return i, err
-			}
+		c, n := (*chain)(nil), 1
+		if i >= singly {
+			c, n = q.chains.pick(cmds[i:], q.tail != 0 && q.tail == q.timeline.reached.Load())
 		}
-		if err := q.submit(cmds[i]); err != nil {
-			return i, q.ctx.note(err)
+		switch err := q.ctx.note(q.submit(c, cmds[i:i+n])); {
+		case err == nil:
+			i += n
+			q.tail = cmds[i-1].Signal
+		case c == nil || q.ctx.lost() != nil:
+			return i, err
+		default:
+			singly = i + n
 		}
-		i++
 	}
 	return len(cmds), nil
 }
 
-func (q *queue) submit(cmd *driver.Command) error {
+// submit takes the launches of c, or else one command of any kind.
+func (q *queue) submit(c *chain, cmds []*driver.Command) error {
+	cmd := cmds[len(cmds)-1]
 	if cmd.Signal == 0 {
-		return q.enqueue(cmd)
+		return q.enqueue(c, cmds)
 	}
 	s, pool := signal{value: cmd.Signal}, &q.ctx.plain
 	if cmd.Timed {
@@ -92,7 +94,7 @@ func (q *queue) submit(cmd *driver.Command) error {
 	if s.event, err = pool.get(&q.submitter); err != nil {
 		return err
 	}
-	if err := q.enqueue(cmd); err != nil {
+	if err := q.enqueue(c, cmds); err != nil {
 		s.event.drop()
 		return err
 	}
@@ -105,11 +107,15 @@ func (q *queue) submit(cmd *driver.Command) error {
 	return nil
 }
 
-func (q *queue) enqueue(cmd *driver.Command) error {
+func (q *queue) enqueue(c *chain, cmds []*driver.Command) error {
+	cmd := cmds[0]
 	for _, p := range cmd.After {
 		if err := q.after(p); err != nil {
 			return err
 		}
+	}
+	if c != nil {
+		return q.launchChain(c, cmds)
 	}
 	switch cmd.Op {
 	case driver.OpMarker:
@@ -202,7 +208,7 @@ func (q *queue) Close() error {
 		if q.blas != nil {
 			q.ctx.blas.put(q.blas)
 		}
-		err := cmp.Or(q.ctx.chains.remove(cu, &q.chain), cu.streamDestroy.do(q.stream))
+		err := cmp.Or(q.ctx.chains.remove(cu, &q.chains), cu.streamDestroy.do(q.stream))
 		if q.capture != 0 {
 			err = cmp.Or(err, cu.streamDestroy.do(q.capture))
 		}
