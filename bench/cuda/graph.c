@@ -15,6 +15,7 @@ static int n = THREADS;
 static int chains;
 static CUgraphExec exec;
 static long runs;
+static double times[RUNS];
 
 static void record(void) {
 	CUgraph graph;
@@ -37,12 +38,20 @@ static void record(void) {
 }
 
 static double replay_us(void) {
-	double start = now_us();
+	double start = now_us(), last = start;
 	for (int run = 0; run < RUNS; run++, runs++) {
 		CHECK(cuGraphLaunch(exec, stream));
 		CHECK(cuStreamSynchronize(stream));
+		double end = now_us();
+		times[run] = end - last;
+		last = end;
 	}
-	return (now_us() - start) / RUNS;
+	return (last - start) / RUNS;
+}
+
+static double replay_p99_us(void) {
+	replay_us();
+	return percentile(times, RUNS, 99);
 }
 
 static double launch_us(void) {
@@ -57,13 +66,15 @@ static double launch_us(void) {
 	return (now_us() - start) / RUNS;
 }
 
-static void measure(int width, double *replay, double *launch) {
+// Prints the figures of one shape, with keys that start with its name.
+static void measure(const char *name, int width) {
 	chains = width;
 	runs = 0;
 	for (int i = 0; i < chains; i++) CHECK(cuMemsetD32Async(buffers[i], 0, THREADS, stream));
 	record();
-	*replay = median(replay_us);
-	*launch = median(launch_us);
+	double replay = median(replay_us);
+	double replay_p99 = median(replay_p99_us);
+	double launch = median(launch_us);
 	CHECK(cuGraphExecDestroy(exec));
 	for (int i = 0; i < chains; i++) {
 		float counts[THREADS];
@@ -71,15 +82,16 @@ static void measure(int width, double *replay, double *launch) {
 		for (int j = 0; j < THREADS; j++)
 			if (counts[j] != runs * KERNELS / chains) fail("tick", "wrong result");
 	}
+	printf("\"%s_replay_us\": %.2f, \"%s_replay_p99_us\": %.2f, \"%s_launch_us\": %.2f", name, replay, name, replay_p99, name, launch);
 }
 
 int main(void) {
 	open_device();
 	for (int i = 0; i < BRANCHES; i++) CHECK(cuMemAlloc(&buffers[i], THREADS * sizeof(float)));
-	double chain_replay, chain_launch, branches_replay, branches_launch;
-	measure(1, &chain_replay, &chain_launch);
-	measure(BRANCHES, &branches_replay, &branches_launch);
-	printf("{\"chain_replay_us\": %.2f, \"chain_launch_us\": %.2f, \"branches_replay_us\": %.2f, \"branches_launch_us\": %.2f}\n",
-	       chain_replay, chain_launch, branches_replay, branches_launch);
+	printf("{");
+	measure("chain", 1);
+	printf(", ");
+	measure("branches", BRANCHES);
+	printf("}\n");
 	return 0;
 }

@@ -36,18 +36,22 @@ def make(name: str) -> torch.nn.Module:
     return net.eval()
 
 
-def median_us(run: Callable[[], object], repeat: int) -> float:
+def timed(key: str, run: Callable[[], object], repeat: int) -> dict[str, float]:
     times = []
     for _ in range(repeat + repeat // 4):
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
-    return round(statistics.median(times[-repeat:]) * 1e6, 1)
+    times = sorted(times[-repeat:])
+    return {
+        f"{key}_us": round(statistics.median(times) * 1e6, 1),
+        f"{key}_p99_us": round(times[repeat * 99 // 100] * 1e6, 1),
+    }
 
 
 def time_cuda(net: torch.nn.Module, x: torch.Tensor, repeat: int) -> dict[str, float]:
     net = net.cuda()
-    eager = median_us(lambda: net(x.cuda()).cpu(), repeat)
+    eager = timed("eager", lambda: net(x.cuda()).cpu(), repeat)
     source = x.cuda()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
@@ -58,7 +62,7 @@ def time_cuda(net: torch.nn.Module, x: torch.Tensor, repeat: int) -> dict[str, f
         graph.replay()
         return result.cpu()
 
-    return {"eager_us": eager, "captured_us": median_us(replay, repeat)}
+    return eager | timed("captured", replay, repeat)
 
 
 def measure(name: str, folder: Path, repeat: int) -> dict[str, float]:
@@ -73,10 +77,9 @@ def measure(name: str, folder: Path, repeat: int) -> dict[str, float]:
     times = time_cuda(net, x, repeat) if torch.cuda.is_available() else {}
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     feed = {"x": x.numpy()}
-    times["onnxruntime_cpu_us"] = median_us(
-        lambda: session.run(None, feed), max(repeat // 10, 1)
+    return times | timed(
+        "onnxruntime_cpu", lambda: session.run(None, feed), max(repeat // 10, 1)
     )
-    return times
 
 
 def main() -> None:

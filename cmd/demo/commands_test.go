@@ -134,7 +134,7 @@ func TestBenchReportsEveryFigure(t *testing.T) {
 		assert.ElementsMatch(t, strings.Fields(`device name launch_us launch_allocs round_trip_us round_trip_p99_us
 			shared_launch_us idle_cpu_percent alloc_free_us alloc_free_10k_us alloc_free_100k_us
 			upload_pinned_gbps download_pinned_gbps upload_slice_gbps download_slice_gbps
-			chain_replay_us chain_io_us branches_replay_us branches_io_us`), slices.Collect(maps.Keys(report)))
+			chain_replay_us chain_replay_p99_us chain_io_us branches_replay_us branches_replay_p99_us branches_io_us`), slices.Collect(maps.Keys(report)))
 
 		some := succeeds(t, "bench --quick --only memory --device", id)
 		assert.Contains(t, some, "alloc and free")

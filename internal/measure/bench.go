@@ -105,6 +105,30 @@ func (b *bench) micros(ctx context.Context, n int, round func() error) (float64,
 	return quantile(times[1:], 0.5), nil
 }
 
+// latency is micros for a round of n calls of once, and the median of the rounds' 99th percentiles.
+func (b *bench) latency(ctx context.Context, n int, once func() error) (us, p99 float64, err error) {
+	each := make([]float64, 0, (1+b.Rounds)*n)
+	us, err = b.micros(ctx, n, func() error {
+		// As in the C baselines, the clock is read once for each call.
+		for start, last, i := time.Now(), 0.0, 0; i < n; i++ {
+			if err := once(); err != nil {
+				return err
+			}
+			now := microsSince(start)
+			each, last = append(each, now-last), now
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, 0, err
+	}
+	var tails []float64
+	for round := range slices.Chunk(each[n:], n) {
+		tails = append(tails, quantile(round, 0.99))
+	}
+	return us, quantile(tails, 0.5), nil
+}
+
 // microsSince is never zero, even on a coarse clock, so that rates are finite.
 func microsSince(start time.Time) float64 { return float64(max(time.Since(start), 1)) / 1e3 }
 

@@ -27,12 +27,13 @@ func (b *bench) graph(ctx context.Context) (err error) {
 		key, label string
 		chains     int
 	}{{"chain", "128 kernels in one chain", 1}, {"branches", "128 kernels in 8 chains", graphBranches}} {
-		us, err := b.runs(ctx, session, shape.chains, false)
+		us, p99, err := b.runs(ctx, session, shape.chains, false)
 		if err != nil {
 			return err
 		}
 		b.report(shape.key+"_replay_us", shape.label, "µs", us)
-		if us, err = b.runs(ctx, session, shape.chains, true); err != nil {
+		b.report(shape.key+"_replay_p99_us", shape.label+", 99th percentile", "µs", p99)
+		if us, _, err = b.runs(ctx, session, shape.chains, true); err != nil {
 			return err
 		}
 		b.report(shape.key+"_io_us", shape.label+", slices in and out", "µs", us)
@@ -40,10 +41,10 @@ func (b *bench) graph(ctx context.Context) (err error) {
 	return nil
 }
 
-func (b *bench) runs(ctx context.Context, session *troupe.Session, chains int, traffic bool) (float64, error) {
+func (b *bench) runs(ctx context.Context, session *troupe.Session, chains int, traffic bool) (us, p99 float64, err error) {
 	model, err := session.Build(ctx, tickGraph(chains, traffic))
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	var (
 		in         troupe.Tensors
@@ -53,19 +54,15 @@ func (b *bench) runs(ctx context.Context, session *troupe.Session, chains int, t
 		start, end = make([]float32, chains*tickThreads), make([]float32, chains*tickThreads)
 		in = troupe.Tensors{"start": troupe.NewTensor(start, len(start)), "end": troupe.NewTensor(end, len(end))}
 	}
-	return b.micros(ctx, b.Runs, func() error {
-		clear(end)
-		for range b.Runs {
-			if _, err := model.Run(ctx, in); err != nil {
-				return err
-			}
-		}
-		want := float32(graphKernels / chains)
-		if i := slices.IndexFunc(end, func(x float32) bool { return x != want }); i >= 0 {
-			return fmt.Errorf("wrong result: element %d is %v, not %v", i, end[i], want)
-		}
-		return nil
+	us, p99, err = b.latency(ctx, b.Runs, func() error {
+		_, err := model.Run(ctx, in)
+		return err
 	})
+	want := float32(graphKernels / chains)
+	if i := slices.IndexFunc(end, func(x float32) bool { return x != want }); err == nil && i >= 0 {
+		err = fmt.Errorf("wrong result: element %d is %v, not %v", i, end[i], want)
+	}
+	return us, p99, err
 }
 
 // tickGraph deals the kernels out to the chains in turn. Nothing says that the chains

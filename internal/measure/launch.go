@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"runtime"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -87,27 +86,10 @@ func (b *bench) pipelined(ctx context.Context, t *ticker) error {
 }
 
 func (b *bench) roundTrip(ctx context.Context, t *ticker) error {
-	each := make([]float64, 0, (1+b.Rounds)*b.RoundTrips)
-	us, err := b.micros(ctx, b.RoundTrips, func() error {
-		for range b.RoundTrips {
-			start := time.Now()
-			if err := t.burst(ctx, 1); err != nil {
-				return err
-			}
-			each = append(each, microsSince(start))
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	var tails []float64
-	for round := range slices.Chunk(each[b.RoundTrips:], b.RoundTrips) {
-		tails = append(tails, quantile(round, 0.99))
-	}
+	us, p99, err := b.latency(ctx, b.RoundTrips, func() error { return t.burst(ctx, 1) })
 	b.report("round_trip_us", "launch and wait", "µs", us)
-	b.report("round_trip_p99_us", "launch and wait, 99th percentile", "µs", quantile(tails, 0.5))
-	return nil
+	b.report("round_trip_p99_us", "launch and wait, 99th percentile", "µs", p99)
+	return err
 }
 
 func (b *bench) shared(ctx context.Context, k *troupe.Kernel) (err error) {

@@ -39,13 +39,13 @@ func TestBenchFreesWhatItAllocates(t *testing.T) {
 	dev := rt.Devices()[0]
 	figures, err := Bench(t.Context(), rt, QuickPlan, Groups)
 	require.NoError(t, err)
-	assert.Len(t, figures, 17)
+	assert.Len(t, figures, 19)
 	assert.Zero(t, dev.MemoryStats().Buffers)
 }
 
 func TestEveryTimedRunLaunchesEveryKernel(t *testing.T) {
 	d := drivertest.Wrap(cpu.Driver())
-	figures, err := Bench(t.Context(), open(t, d, troupe.MemoryPolicy{}), QuickPlan, []string{"graph"})
+	_, err := Bench(t.Context(), open(t, d, troupe.MemoryPolicy{}), QuickPlan, []string{"graph"})
 	require.NoError(t, err)
 	ticks := 0
 	for _, c := range d.Calls() {
@@ -53,7 +53,8 @@ func TestEveryTimedRunLaunchesEveryKernel(t *testing.T) {
 			ticks++
 		}
 	}
-	assert.Equal(t, len(figures)*(1+QuickPlan.Rounds)*QuickPlan.Runs*graphKernels, ticks)
+	const graphs = 4 // two shapes, with slices and without
+	assert.Equal(t, graphs*(1+QuickPlan.Rounds)*QuickPlan.Runs*graphKernels, ticks)
 }
 
 func TestRecovery(t *testing.T) {
