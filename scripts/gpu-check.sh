@@ -5,7 +5,7 @@
 #   scripts/gpu-check.sh build DIR         only build, for a machine without Go
 #   scripts/gpu-check.sh run DIR [PART...] run what was built, from a copy of the checkout
 #
-# The parts are: tests launch graph recovery chaos search memory python vulkan pocl onnx exit.
+# The parts are: tests sanitize launch graph recovery chaos search memory python vulkan pocl onnx exit.
 # The default is all. The C baselines need cc and the CUDA headers (CUDA_HOME), and the
 # parts memory, python and onnx need PyTorch, CuPy and torchvision.
 set -uo pipefail
@@ -38,11 +38,23 @@ baseline() {
   check "$bin/cuda-$1"
 }
 
+# Some tests make calls that the driver must refuse, so API errors are not findings.
+sanitize() {
+  check env -C "$1" TROUPE_REQUIRE=cuda compute-sanitizer --tool "$2" --error-exitcode 1 --report-api-errors no \
+    --target-processes application-only "$bin/${1##*/}.test" "${@:3}"
+}
+
 part() {
   case $1 in
   tests)
     for package in "${tested[@]}"; do
       [ "$package" = tests/exit ] || check env -C "$package" TROUPE_REQUIRE="${TROUPE_REQUIRE:-cuda}" "$bin/${package##*/}.test"
+    done
+    ;;
+  sanitize)
+    sanitize driver/cuda memcheck -test.skip 'TestFault|4GiB'
+    for package in internal/gemm internal/topk internal/filter onnx; do
+      for tool in memcheck racecheck; do sanitize "$package" "$tool" -test.run '/^cuda$'; done
     done
     ;;
   launch) baseline launch && bench --device cuda:0 --only launch,memory,transfer && bench --device cuda:0 --isolate --only launch,transfer ;;
@@ -70,7 +82,7 @@ if [ "$mode" != run ]; then
   built=$?
   [ "$built" = 0 ] && [ "$mode" = both ] || exit "$built"
 fi
-[ $# -gt 0 ] || set -- tests launch graph recovery chaos search memory python vulkan pocl onnx exit
+[ $# -gt 0 ] || set -- tests sanitize launch graph recovery chaos search memory python vulkan pocl onnx exit
 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader
 for name in "$@"; do
   printf '\n== %s (%ds)\n' "$name" "$SECONDS"
