@@ -40,7 +40,8 @@ type result struct {
 	Device  string  `json:"device"`
 	Name    string  `json:"name"`
 	Median  float64 `json:"median_us"`
-	P99     float64 `json:"p99_us"`
+	// P99 is left out if there are too few runs to tell it from the slowest.
+	P99 float64 `json:"p99_us,omitempty"`
 	// Error is the largest, as a share of the tolerance.
 	Error float64  `json:"error"`
 	Nodes []string `json:"nodes,omitempty"`
@@ -106,7 +107,9 @@ func (r *result) measure(ctx context.Context, session *troupe.Session, dir strin
 	}
 	times = slices.Sorted(slices.Values(times[warmUp:]))
 	r.Median = float64(times[len(times)/2].Nanoseconds()) / 1e3
-	r.P99 = float64(times[len(times)*99/100].Nanoseconds()) / 1e3
+	if len(times) > 100 {
+		r.P99 = float64(times[len(times)*99/100].Nanoseconds()) / 1e3
+	}
 
 	out, trace, err := model.Trace(ctx, in)
 	if err != nil {

@@ -43,10 +43,10 @@ def timed(key: str, run: Callable[[], object], repeat: int) -> dict[str, float]:
         run()
         times.append(time.perf_counter() - start)
     times = sorted(times[-repeat:])
-    return {
-        f"{key}_us": round(statistics.median(times) * 1e6, 1),
-        f"{key}_p99_us": round(times[repeat * 99 // 100] * 1e6, 1),
-    }
+    figures = {f"{key}_us": round(statistics.median(times) * 1e6, 1)}
+    if repeat > 100:
+        figures[f"{key}_p99_us"] = round(times[repeat * 99 // 100] * 1e6, 1)
+    return figures
 
 
 def time_cuda(net: torch.nn.Module, x: torch.Tensor, repeat: int) -> dict[str, float]:

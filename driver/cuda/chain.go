@@ -56,8 +56,9 @@ func (s *queueChains) forget(cu *api) error {
 	return cmp.Or(s.long.forget(cu), s.short.forget(cu), s.lone.forget(cu))
 }
 
-// launchChain launches all of cmds or none. After an error, launching them one by one
-// tells which of them is at fault, if any is.
+// launchChain launches all of cmds or none: like any launch, a graph's is taken to have
+// enqueued nothing if it fails and the device survives. After an error, launching them
+// one by one tells which of them is at fault, if any is.
 func (q *queue) launchChain(c *chain, cmds []*driver.Command) error {
 	cu, call := q.ctx.cu, &q.submitter
 	c.mu.Lock()
@@ -122,10 +123,11 @@ func (s *chains) add(c *queueChains) {
 
 // remove destroys the chains of a queue that is closing.
 func (s *chains) remove(cu *api, c *queueChains) error {
+	err := c.forget(cu) // first, so that an unload never overlooks them
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.all = slices.DeleteFunc(s.all, func(other *queueChains) bool { return other == c })
-	s.mu.Unlock()
-	return c.forget(cu)
+	return err
 }
 
 // forget keeps every chain from naming a kernel whose module is about to be unloaded.

@@ -147,6 +147,7 @@ func (n *Lane) Remove() {
 	l.device.cache.Close(n.pool)
 	l.host.cache.Close(n.hostPool)
 	n.ring = nil
+	n.newest.Store(nil)
 	l.freed.Tick()
 }
 

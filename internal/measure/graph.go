@@ -55,6 +55,7 @@ func (b *bench) runs(ctx context.Context, session *troupe.Session, chains int, t
 		in = troupe.Tensors{"start": troupe.NewTensor(start, len(start)), "end": troupe.NewTensor(end, len(end))}
 	}
 	us, p99, err = b.latency(ctx, b.Runs, func() error {
+		clear(end)
 		_, err := model.Run(ctx, in)
 		return err
 	})
