@@ -108,7 +108,7 @@ func (r rig) stream() *stream {
 
 func (s *stream) try(cmds ...*driver.Command) error {
 	s.last++
-	if _, err := s.Submit(append(cmds, &driver.Command{Signal: s.last})); err != nil {
+	if _, err := s.Submit(append(slices.Clip(cmds), &driver.Command{Signal: s.last})); err != nil {
 		return err
 	}
 	_, err := s.Wait(s.last)
