@@ -8,8 +8,8 @@ from html import escape
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-LABELS, PLOT, ROW, TOP = 330, 440, 22, 46
-LOW, HIGH = 0.07, 2.3
+LABELS, PLOT, ROW, TOP = 350, 440, 22, 46
+LOW, HIGH = 0.06, 2.3
 
 
 def ratios(page: str) -> list[tuple[str, float, str]]:
