@@ -54,7 +54,9 @@ part() {
   sanitize)
     sanitize driver/cuda memcheck -test.skip 'TestFault|4GiB'
     for package in internal/gemm internal/topk internal/filter onnx; do
-      for tool in memcheck racecheck; do sanitize "$package" "$tool" -test.run '/^cuda$'; done
+      sanitize "$package" memcheck -test.run '/^cuda$'
+      # Under racecheck the largest cases would hold the card for many minutes.
+      sanitize "$package" racecheck -test.run '/^cuda$' -test.skip 'Past32Bits|LargeTensors|HugeWindow'
     done
     ;;
   launch) baseline launch && bench --device cuda:0 --only launch,memory,transfer && bench --device cuda:0 --isolate --only launch,transfer ;;

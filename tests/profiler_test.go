@@ -75,7 +75,7 @@ func TestTheProfileShowsLanesAndWaits(t *testing.T) {
 			from, to := writes[2], reads[0]
 			assert.Greater(t, from.Dur, 1.0)
 			// Two queues' markers may read the clock in either order, but not a whole kernel apart.
-			assert.Greater(t, to.TS, from.TS+from.Dur/2)
+			assert.Greater(t, to.TS, from.TS+from.Dur/2, "%+v, then %+v", from, to)
 
 			tails, heads := p.phase("s"), p.phase("f")
 			require.Len(t, tails, 1)

@@ -62,7 +62,10 @@ type soak struct {
 }
 
 func newSoak(t *testing.T, d driver.Driver, seed uint64, total *tally) *soak {
-	s := &soak{tally: total, t: t, ctx: testContext(t), seed: seed, calls: drivertest.Wrap(d)}
+	// A round may restart its device a hundred times, and a GPU takes up to a second for each.
+	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
+	t.Cleanup(cancel)
+	s := &soak{tally: total, t: t, ctx: ctx, seed: seed, calls: drivertest.Wrap(d)}
 	var err error
 	s.rt, err = troupe.Open(s.ctx, troupe.WithDrivers(s.calls), troupe.WithDevices(d.Name()+":0"), troupe.WithCacheDir(cacheDir),
 		troupe.WithMemory(troupe.MemoryPolicy{Limit: 64 * mib, EagerReclaim: seed%2 == 1}),
