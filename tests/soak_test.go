@@ -84,6 +84,17 @@ func (s *soak) run() {
 	for i, task := range tasks {
 		assert.NoError(s.t, calm.do(task), "task %d", i)
 	}
+	// Under faults few programs get as far as a result, so more are checked here, side by side.
+	var users sync.WaitGroup
+	for i := range uint64(4) {
+		u := &user{soak: s, Rand: rand.New(rand.NewPCG(s.seed, 100+i)), calm: true}
+		users.Go(func() {
+			for range 3 {
+				assert.NoError(s.t, u.do((*user).streams))
+			}
+		})
+	}
+	users.Wait()
 
 	var calls atomic.Uint64
 	var submitted atomic.Bool
@@ -98,7 +109,6 @@ func (s *soak) run() {
 		}
 		return s.disturb(c, rand.NewPCG(s.seed, calls.Add(1)).Uint64()%rarity)
 	})
-	var users sync.WaitGroup
 	var left atomic.Int64
 	left.Store(1 + calm.Int64N(150))
 	due := make(chan struct{})

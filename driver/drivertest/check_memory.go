@@ -96,6 +96,36 @@ func checkImportHost(r *rig) {
 	}
 }
 
+// checkHostWaypoint uploads what a download has yet to write. A driver may treat small
+// and large copies differently.
+func checkHostWaypoint(r *rig) {
+	const size = 2 << 20
+	try := func(r *rig, host driver.HostMemory) {
+		from, to, pattern := r.alloc(size), r.alloc(size), byte(0)
+		r.bothOrders(func(r *rig, opts driver.QueueOptions) {
+			first, second := r.queue(opts), r.queue(opts)
+			for i, n := range []int{4, 4, 20 << 10, 20 << 10, size, size} {
+				pattern++
+				src, via, dst := part(from, 0, n), part(whole(host), size-n, n), part(to, 0, n)
+				signal, reader := uint64(100*(i+1)), []*lane{first, second}[i%2]
+				r.submit(first, r.job(r.slow()).cmd, barrier(fillCmd(src, []byte{pattern})), signalled(barrier(copyCmd(via, src)), signal))
+				r.finish(reader, after(copyCmd(dst, via), first.at(signal)))
+				r.same(bytes.Repeat([]byte{pattern}, n), r.read(dst), fmt.Sprintf("an upload on queue %d of 2", 1+i%2))
+			}
+		})
+	}
+	r.run("Allocated", func(r *rig) { try(r, r.host(size)) })
+	mapped, err := pages.Map(size)
+	require.NoError(r, err)
+	defer func() { assert.NoError(r, pages.Unmap(mapped)) }()
+	r.run("Imported", func(r *rig) {
+		m, err := r.ctx.ImportHost(mapped)
+		require.NoError(r, err)
+		r.memory = append(r.memory, m)
+		try(r, m)
+	})
+}
+
 func checkOutOfMemory(r *rig) {
 	const absurd = math.MaxInt / 4
 	j := r.job(0)

@@ -152,6 +152,24 @@ func checkAfter(r *rig) {
 	})
 }
 
+// checkAfterInTurn has a queue with no work of its own pass a wait on.
+func checkAfterInTurn(r *rig) {
+	r.bothOrders(func(r *rig, opts driver.QueueOptions) {
+		for kind, follow := range r.followers() {
+			producer, between, consumer, j := r.queue(opts), r.queue(opts), r.queue(opts), r.job(r.slow())
+			f := follow(j)
+			r.submit(producer, signalled(j.cmd, 1))
+			r.submit(between, after(marker(1), producer.at(1)))
+			r.finish(consumer, after(f.cmd, between.at(1)))
+			f.verify("a " + kind + " that waits for another queue's wait")
+		}
+		producer, between, j := r.queue(opts), r.queue(opts), r.job(r.slow())
+		r.submit(producer, signalled(j.cmd, 1))
+		r.finish(between, after(marker(0), producer.at(1)))
+		r.expect(j.dst, j.want, "work that a finished marker waited for")
+	})
+}
+
 func checkAfterOwnQueue(r *rig) {
 	r.bothOrders(func(r *rig, opts driver.QueueOptions) {
 		for kind, follow := range r.followers() {
@@ -204,6 +222,14 @@ func checkTimed(r *rig) {
 		assert.Greater(r, end.Time-start.Time, int64(r.slow()/10), "a launch took too few nanoseconds")
 		assert.Less(r, time.Duration(elsewhere.Time-start.Time), 2*elapsed, "the device's clock ran fast")
 		assert.GreaterOrEqual(r, elsewhere.Time, end.Time, "two queues disagree on the time")
+
+		// This wait is made while the launch still runs.
+		q, waiter := r.queue(opts), r.queue(opts)
+		start, waited := timed(1), timed(1)
+		r.submit(q, start, signalled(barrier(r.job(r.slow()).cmd), 2))
+		r.finish(waiter, after(waited, q.at(2)))
+		r.finish(q)
+		assert.Greater(r, waited.Time-start.Time, int64(r.slow()/10), "a marker read the clock before its wait was over")
 	})
 }
 
