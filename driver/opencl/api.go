@@ -145,6 +145,12 @@ func (fr *frame) call(f *function, args ...uintptr) error {
 	return f.check(status(f.invoke(append(fr.args[:0], args...))))
 }
 
+// statusOf is above success while the event's command runs, and below if it failed.
+func (fr *frame) statusOf(cl *api, event handle) (status, error) {
+	err := fr.call(&cl.getEventInfo, event, clEventCommandExecutionStatus, unsafe.Sizeof(fr.status), address(&fr.status), 0)
+	return fr.status, err
+}
+
 // address is for memory that is on the heap and stays reachable.
 func address[T any](p *T) uintptr { return uintptr(unsafe.Pointer(p)) }
 

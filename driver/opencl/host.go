@@ -10,6 +10,8 @@ import (
 type hostMemory struct {
 	bytes []byte
 	free  func() error
+	// downloads is nil unless the pages are imported.
+	downloads *downloads
 }
 
 func (h *hostMemory) Bytes() []byte { return h.bytes }
@@ -53,5 +55,6 @@ func (c *context) ImportHost(pages []byte) (driver.HostMemory, error) {
 	if err := c.err(); err != nil {
 		return nil, err
 	}
-	return &hostMemory{bytes: pages, free: func() error { return nil }}, nil
+	d := new(downloads)
+	return &hostMemory{bytes: pages, downloads: d, free: func() error { return c.released(d.release(c.cl)) }}, nil
 }

@@ -12,11 +12,13 @@ type queue struct {
 	handle     handle
 	outOfOrder bool
 	instances  instances
+	// dial is what readClock fills, if the queue is timed and the device is hardware.
+	dial driver.Span
 
 	// The rest belongs to Submit. The driver is given pointers to some of it.
 	frame         frame
 	waits         []handle
-	event         handle
+	event, marker handle
 	global, local [3]int
 	callArgs      []Arg
 	// replaced are the views that ceased to be arguments since the last signal.
@@ -49,6 +51,13 @@ func (c *context) NewQueue(opts driver.QueueOptions) (driver.Queue, error) {
 	if err != nil {
 		return nil, c.diagnose(err)
 	}
+	if opts.Timed && !c.info.Software {
+		q.dial.Size = len(dialPattern)
+		if q.dial.Memory, err = c.Alloc(q.dial.Size); err != nil {
+			_ = c.cl.releaseCommandQueue.call(q.handle) // err says more
+			return nil, err
+		}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.queues[q] = struct{}{}
@@ -68,5 +77,9 @@ func (q *queue) Close() error {
 	c.mu.Lock()
 	delete(c.queues, q)
 	c.mu.Unlock()
-	return c.released(finished, kernels, c.cl.releaseCommandQueue.call(q.handle))
+	var dial error
+	if q.dial.Memory != nil {
+		dial = q.dial.Memory.Free()
+	}
+	return c.released(finished, kernels, dial, c.cl.releaseCommandQueue.call(q.handle))
 }

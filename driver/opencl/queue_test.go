@@ -180,3 +180,27 @@ func TestGridsGrowWhileTheKernelRunsElsewhere(t *testing.T) {
 		assert.EqualValues(r, 3, r.read(second, b)[0])
 	})
 }
+
+// A software device is made to read the clock as hardware does.
+func TestATimedMarkerIsAFill(t *testing.T) {
+	eachDevice(t, func(r rig) {
+		hardware := *r.ctx.device
+		hardware.info.Software = false
+		r.ctx.device = &hardware
+		k, x := r.kernel(lateCode), r.alloc(4)
+		for _, outOfOrder := range []bool{false, true} {
+			before := r.ctx.allocated.Load()
+			q, err := r.ctx.NewQueue(driver.QueueOptions{Timed: true, OutOfOrder: outOfOrder})
+			require.NoError(r, err)
+			s, dial := &stream{Queue: q}, q.(*queue).dial
+			start, end := &driver.Command{Timed: true}, &driver.Command{Timed: true}
+			require.NoError(r, s.run(start))
+			require.NoError(r, s.run(fill(dial, 1)))
+			require.NoError(r, s.run(launch(k, 1, buffer(x)), end))
+			assert.Greater(r, end.Time, start.Time)
+			assert.Equal(r, []int32{0}, r.read(s, dial))
+			require.NoError(r, q.Close())
+			assert.Equal(r, before, r.ctx.allocated.Load())
+		}
+	})
+}

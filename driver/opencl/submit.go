@@ -47,6 +47,9 @@ func (q *queue) submit(cmd *driver.Command) error {
 		}
 		err = q.enqueue(cmd, tail)
 	}
+	if err == nil && cmd.Timed && q.dial.Memory != nil {
+		err = q.readClock()
+	}
 	if err == nil && cmd.Signal != 0 {
 		q.add(cmd, q.event, q.replaced...)
 		clear(q.replaced)
@@ -54,6 +57,17 @@ func (q *queue) submit(cmd *driver.Command) error {
 	}
 	return err
 }
+
+// readClock replaces a marker's event by that of a small fill behind it. On NVIDIA's
+// driver, a marker's own time can be from before what it waited for.
+func (q *queue) readClock() error {
+	q.marker = q.event
+	err := q.fill(q.dial, dialPattern, syncArgs{1, address(&q.marker), address(&q.event)})
+	_ = q.frame.call(&q.ctx.cl.releaseEvent, q.marker)
+	return err
+}
+
+var dialPattern = make([]byte, 4)
 
 // submitOutOfOrder relies on a barrier or marker without a wait list covering
 // all earlier commands. One with a list covers only the list.
@@ -125,12 +139,7 @@ func (q *queue) enqueue(cmd *driver.Command, tail syncArgs) error {
 	case driver.OpCopy:
 		return q.copy(cmd.Dst, cmd.Src, tail)
 	case driver.OpFill:
-		if cmd.Dst.Offset+cmd.Dst.Size > q.ctx.fillReach {
-			return q.fillByCopying(cmd.Dst, cmd.Pattern, tail)
-		}
-		return q.frame.call(&cl.enqueueFillBuffer, q.handle, cmd.Dst.Memory.(*memory).handle,
-			address(&cmd.Pattern[0]), uintptr(len(cmd.Pattern)), uintptr(cmd.Dst.Offset), uintptr(cmd.Dst.Size),
-			tail.count, tail.waits, tail.event)
+		return q.fill(cmd.Dst, cmd.Pattern, tail)
 	case driver.OpMarker:
 		if tail == (syncArgs{}) {
 			return nil
@@ -176,45 +185,4 @@ func (q *queue) dispatch(in *instance, tail syncArgs) error {
 	}
 	return q.frame.call(&q.ctx.cl.enqueueNDRangeKernel, q.handle, in.handle, dims, 0, address(&q.global), local,
 		tail.count, tail.waits, tail.event)
-}
-
-func (q *queue) copy(dst, src driver.Span, tail syncArgs) error {
-	cl, size := q.ctx.cl, uintptr(dst.Size)
-	if host, ok := src.Memory.(*hostMemory); ok {
-		return q.frame.call(&cl.enqueueWriteBuffer, q.handle, dst.Memory.(*memory).handle, clFalse,
-			uintptr(dst.Offset), size, address(&host.bytes[src.Offset]), tail.count, tail.waits, tail.event)
-	}
-	from := src.Memory.(*memory).handle
-	if host, ok := dst.Memory.(*hostMemory); ok {
-		return q.frame.call(&cl.enqueueReadBuffer, q.handle, from, clFalse,
-			uintptr(src.Offset), size, address(&host.bytes[dst.Offset]), tail.count, tail.waits, tail.event)
-	}
-	return q.frame.call(&cl.enqueueCopyBuffer, q.handle, from, dst.Memory.(*memory).handle,
-		uintptr(src.Offset), uintptr(dst.Offset), size, tail.count, tail.waits, tail.event)
-}
-
-// fillByCopying writes the pattern once, then doubles what is there.
-func (q *queue) fillByCopying(dst driver.Span, pattern []byte, tail syncArgs) error {
-	cl, fr, buffer := q.ctx.cl, &q.frame, dst.Memory.(*memory).handle
-	err := fr.call(&cl.enqueueWriteBuffer, q.handle, buffer, clFalse,
-		uintptr(dst.Offset), uintptr(len(pattern)), address(&pattern[0]), tail.count, tail.waits, 0)
-	if err != nil {
-		return err
-	}
-	for done := len(pattern); err == nil && done < dst.Size; done *= 2 {
-		if q.outOfOrder {
-			err = fr.call(&cl.enqueueBarrier, q.handle, 0, 0, 0)
-		}
-		if err == nil {
-			err = fr.call(&cl.enqueueCopyBuffer, q.handle, buffer, buffer,
-				uintptr(dst.Offset), uintptr(dst.Offset+done), uintptr(min(done, dst.Size-done)), 0, 0, 0)
-		}
-	}
-	if err == nil && tail.event != 0 {
-		err = fr.call(&cl.enqueueMarker, q.handle, 0, 0, tail.event)
-	}
-	if err != nil {
-		return q.ctx.lose(err) // Half a command can be neither refused nor taken.
-	}
-	return nil
 }

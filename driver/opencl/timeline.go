@@ -76,14 +76,14 @@ func (t *timeline) Poll() (uint64, error) {
 	cl, fr := t.ctx.cl, &t.scratch
 	for ; t.head < len(t.pending); t.head++ {
 		s := &t.pending[t.head]
-		err := fr.call(&cl.getEventInfo, s.event, clEventCommandExecutionStatus, unsafe.Sizeof(fr.status), address(&fr.status), 0)
+		state, err := fr.statusOf(cl, s.event)
 		if err != nil {
 			return t.reached, t.ctx.lose(err)
 		}
-		if fr.status < success {
-			return t.reached, t.ctx.lose(fr.status.toError("a command"))
+		if state < success {
+			return t.reached, t.ctx.lose(state.toError("a command"))
 		}
-		if fr.status > success {
+		if state > success {
 			break
 		}
 		if s.time != nil {
