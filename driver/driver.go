@@ -49,7 +49,8 @@ type Context interface {
 	// to and from at full speed, without blocking [Queue.Submit].
 	AllocHost(size int) (HostMemory, error)
 	// ImportHost is AllocHost for whole pages that the caller has mapped, and
-	// unmaps after Free.
+	// unmaps after Free. If the back end cannot pin them, a copy may wait in
+	// [Queue.Submit] for an earlier download into the same bytes.
 	ImportHost(pages []byte) (HostMemory, error)
 	// Compile builds the part of src that is in the device's language. If src
 	// has no such part, the error is [ErrUnsupported]. If the part is wrong, it

@@ -72,6 +72,18 @@ func TestDeadline(t *testing.T) {
 		assert.ErrorIs(b, err, driver.ErrDeviceLost)
 		assert.ErrorContains(b, err, "did not allocate memory within the deadline")
 	})
+	run("short kernels before a copy that waits in Submit are no hang", func(b *bare) {
+		pause, long, follower := b.launch("pause", value(deadline/8)), b.queue(), b.queue()
+		host, _ := b.host(heldCopy)
+		var cmds []*driver.Command
+		for i := range uint64(16) {
+			pause.Signal = 1 + i
+			cmds = append(cmds, new(*pause))
+		}
+		b.submit(long, append(cmds, &driver.Command{Op: driver.OpCopy, Dst: b.alloc(heldCopy), Src: host})...)
+		b.finish(follower, 1, &driver.Command{After: []driver.Point{{Queue: long, Value: 1}}})
+		b.finish(long, 17)
+	})
 	run("short kernels and their follower are no hang", func(b *bare) {
 		pause := b.launch("pause", value(deadline/20))
 		long, follower := b.queue(), b.queue()

@@ -103,6 +103,7 @@ func babble(_ cpu.Group, seed uint32) error {
 // The sizes that the picky back end takes badly.
 const (
 	refusedFill = 12
+	heldCopy    = 4321
 	stuckAlloc  = 1313
 	fatalAlloc  = 1414
 )
@@ -120,6 +121,8 @@ func picky() driver.Driver {
 		switch {
 		case c.Op == driver.OpFill && c.Size == refusedFill:
 			return errRefused
+		case c.Op == driver.OpCopy && c.Size == heldCopy:
+			time.Sleep(deadline * 3 / 2)
 		case c.Method == "Context.Alloc" && c.Size == stuckAlloc:
 			time.Sleep(time.Hour)
 		case c.Method == "Context.Alloc" && c.Size == fatalAlloc:

@@ -124,6 +124,13 @@ func (p *pump) take() (err error) {
 	if err := p.resolve(s); err != nil {
 		return err
 	}
+	if s.Op == driver.OpCopy && (onHost(s.Src) || onHost(s.Dst)) {
+		// The back end may hold this one in Submit. The end of those before it
+		// must still be told, to the service's deadline and to other queues.
+		if err := p.flush(); err != nil {
+			return err
+		}
+	}
 	p.seq++
 	s.seq = p.seq
 	p.batch = append(p.batch, s)
@@ -135,6 +142,11 @@ func (p *pump) take() (err error) {
 		s.Signal = s.seq
 	}
 	return nil
+}
+
+func onHost(s driver.Span) bool {
+	_, ok := s.Memory.(driver.HostMemory)
+	return ok
 }
 
 // resolve gives a command its waits. The back end must have each one's signal first,
