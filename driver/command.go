@@ -52,7 +52,7 @@ type Command struct {
 	Timed bool
 	// Signal, unless zero, is the value that the queue reaches once this command
 	// and all earlier ones have finished, on an out-of-order queue too. Values
-	// rise, with gaps. A signal is the only thing that costs a driver event.
+	// rise, with gaps. As a rule, only a signal costs a driver event.
 	Signal uint64
 	// After holds this command, on the device, until points of queues of the same
 	// context, its own included, are reached.

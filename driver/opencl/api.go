@@ -145,10 +145,13 @@ func (fr *frame) call(f *function, args ...uintptr) error {
 	return f.check(status(f.invoke(append(fr.args[:0], args...))))
 }
 
-// statusOf is above success while the event's command runs, and below if it failed.
-func (fr *frame) statusOf(cl *api, event handle) (status, error) {
+// ended reports whether an event's command has run. Its failure is an error.
+func (fr *frame) ended(cl *api, event handle) (bool, error) {
 	err := fr.call(&cl.getEventInfo, event, clEventCommandExecutionStatus, unsafe.Sizeof(fr.status), address(&fr.status), 0)
-	return fr.status, err
+	if err == nil && fr.status < success {
+		err = fr.status.toError("a command")
+	}
+	return err == nil && fr.status == success, err
 }
 
 // address is for memory that is on the heap and stays reachable.

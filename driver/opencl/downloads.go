@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
-	"unsafe"
+	"time"
 )
 
 // downloads are the copies into some unpinned pages that may not have ended.
@@ -14,7 +14,8 @@ import (
 // back on the host.
 type downloads struct {
 	mu      sync.Mutex
-	pending []download // Oldest first.
+	pending []download
+	spared  int // How many the last look at all of them left.
 }
 
 type download struct {
@@ -31,41 +32,42 @@ func (d *downloads) add(r region, event handle) {
 
 // await returns once no download writes to r. Only q's submitter calls it.
 func (d *downloads) await(q *queue, r region) error {
-	cl, fr := q.ctx.cl, &q.frame
-	events, err := d.retain(cl, fr, r)
-	if err == nil && len(events) > 0 {
-		// Some may be from the batch that is being submitted.
-		err = cmp.Or(fr.call(&cl.flush, q.handle), cl.waitForEvents.call(uintptr(len(events)), uintptr(unsafe.Pointer(&events[0]))))
+	c, fr := q.ctx, &q.frame
+	busy, err := d.writing(c, fr, r)
+	if busy && err == nil {
+		err = fr.call(&c.cl.flush, q.handle) // It may be in the batch that is being submitted.
 	}
-	for _, event := range events {
-		_ = fr.call(&cl.releaseEvent, event)
+	for start := time.Now(); busy && err == nil; busy, err = d.writing(c, fr, r) {
+		pause(start)
 	}
 	return err
 }
 
-// retain returns new references to the events of the downloads that overlap r.
-func (d *downloads) retain(cl *api, fr *frame, r region) (events []handle, err error) {
+// writing reports whether a download still writes to r. It forgets those of r that have
+// ended, and the others' whenever their number has doubled.
+func (d *downloads) writing(c *context, fr *frame, r region) (busy bool, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	ended := 0
-	for _, oldest := range d.pending {
-		if s, err := fr.statusOf(cl, oldest.event); err != nil || s != success {
-			break // A failure is the timeline's to report.
+	all := len(d.pending) > 2*d.spared
+	d.pending = slices.DeleteFunc(d.pending, func(p download) bool {
+		overlaps := p.region.overlaps(r)
+		if !overlaps && !all {
+			return false
 		}
-		_ = fr.call(&cl.releaseEvent, oldest.event)
-		ended++
+		ended, failure := fr.ended(c.cl, p.event)
+		if ended {
+			_ = fr.call(&c.cl.releaseEvent, p.event)
+		}
+		busy, err = busy || overlaps && !ended, cmp.Or(err, failure)
+		return ended
+	})
+	if all {
+		d.spared = len(d.pending)
 	}
-	d.pending = slices.Delete(d.pending, 0, ended)
-	for _, p := range d.pending {
-		if !p.region.overlaps(r) {
-			continue
-		}
-		if err := fr.call(&cl.retainEvent, p.event); err != nil {
-			return events, err
-		}
-		events = append(events, p.event)
+	if err != nil {
+		return busy, c.lose(err)
 	}
-	return events, nil
+	return busy, c.err()
 }
 
 // release is for when no queue uses the pages.

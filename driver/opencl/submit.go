@@ -64,7 +64,10 @@ func (q *queue) readClock() error {
 	q.marker = q.event
 	err := q.fill(q.dial, dialPattern, syncArgs{1, address(&q.marker), address(&q.event)})
 	_ = q.frame.call(&q.ctx.cl.releaseEvent, q.marker)
-	return err
+	if err != nil {
+		return q.ctx.lose(err) // The marker has made its waits, so it cannot be refused.
+	}
+	return nil
 }
 
 var dialPattern = make([]byte, 4)

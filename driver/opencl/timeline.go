@@ -18,6 +18,13 @@ const (
 	maxNap  = time.Millisecond
 )
 
+// pause comes between two polls of a wait that began at start.
+func pause(start time.Time) {
+	if waited := time.Since(start); waited > spinFor {
+		nap(min(waited/16, maxNap))
+	}
+}
+
 // timeline turns a queue's events into a number that only rises.
 type timeline struct {
 	ctx *context
@@ -76,14 +83,11 @@ func (t *timeline) Poll() (uint64, error) {
 	cl, fr := t.ctx.cl, &t.scratch
 	for ; t.head < len(t.pending); t.head++ {
 		s := &t.pending[t.head]
-		state, err := fr.statusOf(cl, s.event)
+		ended, err := fr.ended(cl, s.event)
 		if err != nil {
 			return t.reached, t.ctx.lose(err)
 		}
-		if state < success {
-			return t.reached, t.ctx.lose(state.toError("a command"))
-		}
-		if state > success {
+		if !ended {
 			break
 		}
 		if s.time != nil {
@@ -115,9 +119,7 @@ func (t *timeline) Wait(value uint64) (uint64, error) {
 		return reached, err
 	}
 	for start := time.Now(); err == nil && reached < value; reached, err = t.Poll() {
-		if waited := time.Since(start); waited > spinFor {
-			nap(min(waited/16, maxNap))
-		}
+		pause(start)
 	}
 	return reached, err
 }

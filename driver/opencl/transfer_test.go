@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/troupe/troupe/driver"
+	"github.com/troupe/troupe/internal/native"
 	"github.com/troupe/troupe/internal/pages"
 )
 
@@ -24,30 +25,38 @@ func (r rig) imported() (driver.Span, *hostMemory) {
 	return driver.Span{Memory: m, Size: len(mapped)}, m.(*hostMemory)
 }
 
-func TestAnUploadIsEnqueuedOnlyOnceItsPagesAreWritten(t *testing.T) {
+func TestACopyIsEnqueuedOnlyOnceItsPagesAreWritten(t *testing.T) {
 	eachDevice(t, func(r rig) {
 		host, m := r.imported()
 		k, from, to, word := r.kernel(lateCode), r.alloc(4), r.alloc(4), part(host, 8, 4)
 		writer, other := r.stream(), r.stream()
 		for _, reader := range []*stream{writer, other} {
-			clear(m.bytes)
-			require.NoError(r, writer.start(launch(k, 1, buffer(from)), copyTo(word, from)))
-			upload := copyTo(to, word)
-			upload.After = []driver.Point{{Queue: writer.Queue, Value: writer.last}}
-			require.NoError(r, reader.start(upload))
-			assert.Equal(r, value(int32(7)).Value, m.bytes[8:12])
-			assert.Equal(r, []int32{7}, r.read(reader, to))
+			// The second download overlaps the first's end, and so leaves its 7.
+			for _, next := range []*driver.Command{copyTo(to, word), copyTo(part(host, 11, 4), to)} {
+				clear(m.bytes)
+				require.NoError(r, writer.start(launch(k, 1, buffer(from)), copyTo(word, from)))
+				next.After = []driver.Point{{Queue: writer.Queue, Value: writer.last}}
+				require.NoError(r, reader.start(next))
+				assert.EqualValues(r, 7, m.bytes[8])
+				assert.Equal(r, []int32{7}, r.read(reader, to))
+			}
 		}
 	})
 }
 
-func TestEndedDownloadsAreForgotten(t *testing.T) {
+func TestAStuckDownloadHoldsUpNoOtherAndKeepsNone(t *testing.T) {
 	eachDevice(t, func(r rig) {
 		host, m := r.imported()
+		// A user event stands in for a download that takes for ever.
+		lib, err := native.Open(libraryNames()...)
+		require.NoError(r, err)
+		stuck := lib.Lookup("clCreateUserEvent").Call(r.ctx.handle, 0)
+		require.NotZero(r, stuck)
+		m.downloads.add(region{0, 4}, stuck)
 		x, s := r.alloc(4), r.stream()
-		for i := range 100 {
-			require.NoError(r, s.run(copyTo(part(host, 8*i, 4), x), copyTo(part(host, 8*i+4, 4), x)))
-			require.LessOrEqual(r, len(m.downloads.pending), 2)
+		for i := range 200 {
+			require.NoError(r, s.run(copyTo(part(host, 4+4*(i%50), 4), x)))
+			require.LessOrEqual(r, len(m.downloads.pending), 3)
 		}
 	})
 }
