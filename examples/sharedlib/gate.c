@@ -54,7 +54,15 @@ static void watch_main_thread(void) {
 	seen = true;
 }
 
-// For an exit from another thread, the best there is: be newer than all but the
+// In Python the main thread need never come here, but it runs Py_AtExit's functions.
+extern int Py_IsInitialized(void) __attribute__((weak));
+extern int Py_AtExit(void (*)(void)) __attribute__((weak));
+
+static void watch_python(void) {
+	if (gettid() != getpid() && Py_AtExit && Py_IsInitialized()) Py_AtExit(watch_main_thread);
+}
+
+// For an exit from an unwatched thread, the best there is: be newer than all but the
 // handlers that are being added at that very time. Drivers add theirs early on.
 void gate_renew(void) {
 	static _Atomic int renewals;
@@ -67,6 +75,7 @@ void gate_renew(void) {
 __attribute__((constructor)) static void open_gate(void) {
 	owner = getpid();
 	watch_main_thread();
+	watch_python();
 	gate_renew();
 }
 

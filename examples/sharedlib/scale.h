@@ -1,7 +1,8 @@
 // libscale multiplies arrays on a device. It opens a device on first use, and needs
 // no clean-up call: a program may end while other threads are inside these functions.
-// There is one exception. If a thread other than the main one calls exit while a driver
-// is starting or running its compiler for the first time, the driver may crash.
+// A driver that is starting, or running its compiler for the first time, survives that
+// only if it is the main thread that exits, and that thread has loaded the library or
+// called it once; scale_free(0) will do. Python programs need not see to either.
 // As with any Go library, a child of fork must not call it.
 //
 // Any thread may call any function. One that returns a string returns NULL on success,

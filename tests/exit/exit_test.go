@@ -54,18 +54,21 @@ func TestMain(m *testing.M) {
 type ending struct {
 	name, scene string
 	signal      syscall.Signal
+	// only lists the hosts that can end so, if not all can.
+	only []string
 }
 
 var endings = []ending{
-	{"without_close", idle, 0},
-	{"failed_init", failed, 0},
-	{"closed_with_handles", closed, 0},
-	{"while_starting", starting, 0},
-	{"in_flight", busy, 0},
-	{"from_another_thread", thread, 0},
-	{"SIGINT", signaled, syscall.SIGINT},
-	{"SIGTERM", signaled, syscall.SIGTERM},
-	{"SIGHUP", signaled, syscall.SIGHUP},
+	{name: "without_close", scene: idle},
+	{name: "failed_init", scene: failed},
+	{name: "closed_with_handles", scene: closed},
+	{name: "while_starting", scene: starting},
+	{name: "loaded_by_another_thread", scene: lazy, only: []string{"python"}},
+	{name: "in_flight", scene: busy},
+	{name: "from_another_thread", scene: thread, only: []string{"linked", "dlopen"}},
+	{name: "SIGINT", scene: signaled, signal: syscall.SIGINT},
+	{name: "SIGTERM", scene: signaled, signal: syscall.SIGTERM},
+	{name: "SIGHUP", scene: signaled, signal: syscall.SIGHUP},
 }
 
 // factors hands each process a run of its own, of numbers that a float32 holds exactly.
@@ -81,8 +84,8 @@ func TestExit(t *testing.T) {
 				t.Parallel()
 				command := h.command(t)
 				for _, e := range endings {
-					if e.scene == thread && h.name != "linked" && h.name != "dlopen" {
-						continue // only in C does it matter which thread exits
+					if e.only != nil && !slices.Contains(e.only, h.name) {
+						continue
 					}
 					want := outcome{"exit status 0", "ready\n", ""}
 					if e.signal != 0 && (h.name != "python" || e.signal != syscall.SIGINT) {
@@ -108,7 +111,7 @@ func longestDelay(device string, e ending) int {
 	switch {
 	case device == "cpu:0":
 		return 30
-	case e.scene == starting:
+	case e.scene == starting || e.scene == lazy:
 		return 900
 	}
 	return 200

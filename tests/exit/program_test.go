@@ -30,6 +30,7 @@ const (
 	failed   = "failed"   // it has failed to open a device that does not exist
 	closed   = "closed"   // it has closed the runtime, and been refused on a handle from before
 	starting = "starting" // for DELAY_MS, another thread has been opening the device and compiling
+	lazy     = "lazy"     // as starting, but that thread has also loaded the library
 	busy     = "busy"     // for DELAY_MS, other threads have been launching and compiling
 	thread   = "thread"   // as busy after a first real compile, but not the main thread exits
 	signaled = "signal"   // as busy, but it waits for a signal

@@ -4,6 +4,7 @@ program_test.go describes the scenes.
 """
 
 import contextlib
+import functools
 import itertools
 import pathlib
 import sys
@@ -15,17 +16,21 @@ from scale import Library, ScaleError
 
 device, scene = sys.argv[1:3]
 delay, factor = int(sys.argv[3]) / 1000, int(sys.argv[4])
-library = Library(str(pathlib.Path(__file__).with_name("libscale.so")))
 working = threading.Semaphore(0)
 
 
+@functools.cache
+def library() -> Library:
+    return Library(str(pathlib.Path(__file__).with_name("libscale.so")))
+
+
 def use(handle: int, by: int) -> int:
-    assert library.apply(handle, [1] * 64) == [by] * 64
+    assert library().apply(handle, [1] * 64) == [by] * 64
     return handle
 
 
 def launch() -> None:
-    handle = use(library.new(device, 2), 2)
+    handle = use(library().new(device, 2), 2)
     working.release()
     while True:
         use(handle, 2)
@@ -33,7 +38,13 @@ def launch() -> None:
 
 def build() -> None:
     for by in itertools.count(factor):
-        library.free(use(library.new(device, by), by))
+        library().free(use(library().new(device, by), by))
+
+
+def load_and_build() -> None:
+    library()
+    working.release()
+    build()
 
 
 def start(work: Callable[[], None]) -> None:
@@ -47,14 +58,19 @@ def refused(call: Callable[[], object]) -> None:
 
 
 if scene == "idle":
-    use(library.new(device, 2), 2)
+    use(library().new(device, 2), 2)
 elif scene == "failed":
-    refused(lambda: library.new(device + "99", 2))
+    refused(lambda: library().new(device + "99", 2))
 elif scene == "closed":
-    stale = use(library.new(device, 2), 2)
-    library.close()
+    stale = use(library().new(device, 2), 2)
+    library().close()
     refused(lambda: use(stale, 2))
+elif scene == "lazy":
+    start(load_and_build)
+    working.acquire()
+    time.sleep(delay)
 else:
+    library()
     if scene != "starting":
         start(launch)
         working.acquire()
