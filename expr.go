@@ -9,6 +9,9 @@ import (
 // Expr is a number that may depend on a run's shapes: a dimension, a number of
 // threads, a kernel's argument or a condition. It is computed as a float64, which
 // holds every size exactly. The zero Expr is 0.
+//
+// == tells only whether one Expr is a copy of another, as with pointers: Const(2) is
+// not == Const(2). To compare numbers, use [Expr.Fixed].
 type Expr struct{ e *ir.Expr }
 
 // Const returns a fixed number.

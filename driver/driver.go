@@ -26,6 +26,8 @@ type Driver interface {
 
 // Config is what a runtime tells every back end.
 type Config struct {
+	_ [0]func() // not comparable, so that it can gain fields of any type
+
 	// CacheDir holds compiled programs between runs; empty means no cache. It
 	// may be missing, read-only or corrupt, none of which is an error.
 	CacheDir string

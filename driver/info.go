@@ -2,6 +2,8 @@ package driver
 
 // Info describes a device.
 type Info struct {
+	_ [0]func() // not comparable, so that it can gain fields of any type
+
 	// ID is the back end's name and the device's index, such as "cuda:0".
 	ID   string `json:"id"`
 	Name string `json:"name"`

@@ -16,6 +16,9 @@ import (
 // Its contexts are always [driver.Libraries] and [driver.Worker], and its queues
 // [driver.Recorder]. Where the back end's are not, they answer
 // [driver.ErrUnsupported] or do nothing. The calls of a Worker are only passed on.
+//
+// A cluster's client takes whole runs, not these calls, and so cannot be wrapped. Wrap
+// the node's drivers instead.
 type Wrapper struct {
 	inner     driver.Driver
 	intercept atomic.Pointer[func(Call) error]
