@@ -52,6 +52,8 @@ func TestAStuckDownloadHoldsUpNoOtherAndKeepsNone(t *testing.T) {
 		require.NoError(r, err)
 		stuck := lib.Lookup("clCreateUserEvent").Call(r.ctx.handle, 0)
 		require.NotZero(r, stuck)
+		// NVIDIA's clReleaseContext waits until every user event is set.
+		defer func() { assert.Zero(r, status(lib.Lookup("clSetUserEventStatus").Call(stuck, 0))) }()
 		m.downloads.add(region{0, 4}, stuck)
 		x, s := r.alloc(4), r.stream()
 		for i := range 200 {
