@@ -2,10 +2,12 @@ package tests
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/troupe/troupe"
@@ -120,7 +122,8 @@ func TestWaitForMemory(t *testing.T) {
 	got := make(chan *troupe.Buffer[uint8])
 	for range 3 {
 		go func() {
-			b, _ := troupe.Alloc[uint8](r.ctx, s, 20*mib, troupe.WaitForMemory())
+			b, err := troupe.Alloc[uint8](r.ctx, s, 20*mib, troupe.WaitForMemory())
+			assert.NoError(t, err)
 			got <- b
 		}()
 	}
@@ -133,6 +136,26 @@ func TestWaitForMemory(t *testing.T) {
 		require.Equal(t, 1, r.dev.MemoryStats().Buffers)
 		b.Free()
 	}
+}
+
+// The last buffer may be freed just as a waiter decides whether waiting can still help.
+func TestAWaiterOutlastsTheLastFree(t *testing.T) {
+	r := cpuRig(t, limit(32*mib))
+	s := r.stream()
+	var callers sync.WaitGroup
+	for range 4 {
+		callers.Go(func() {
+			for range 3000 {
+				b, err := troupe.Alloc[uint8](r.ctx, s, 20*mib, troupe.WaitForMemory())
+				if !assert.NoError(t, err) {
+					return
+				}
+				runtime.Gosched()
+				b.Free()
+			}
+		})
+	}
+	callers.Wait()
 }
 
 func TestTrim(t *testing.T) {

@@ -40,8 +40,9 @@ func (l *Ledger) miss(ctx context.Context, r request, wait bool) (*Allocation, e
 		}
 		seen := l.freed.Load()
 		a, err := l.press(ctx, r)
-		// With nothing left to be freed, waiting cannot help.
-		if !errors.Is(err, driver.ErrOutOfMemory) || l.freed.Load() == seen && l.Stats().Buffers == 0 {
+		// With nothing left to be freed, waiting cannot help. The clock is read last, since
+		// the last buffer may be freed between the two readings.
+		if !errors.Is(err, driver.ErrOutOfMemory) || l.Stats().Buffers == 0 && l.freed.Load() == seen {
 			return a, err
 		}
 		if err := l.freed.Wait(ctx, seen+1); err != nil {
