@@ -53,6 +53,8 @@ type Limits struct {
 	Batches bool `json:"batches"`
 	// Replay is set if the device's queues are each a [Recorder].
 	Replay bool `json:"replay"`
+	// CUDAArch is 90 for compute capability 9.0, and zero under other back ends.
+	CUDAArch int `json:"cuda_arch,omitempty"`
 }
 
 // KernelInfo is what a back end knows of a kernel, so that the runtime can

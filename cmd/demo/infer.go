@@ -30,6 +30,7 @@ type inferFlags struct {
 	out         string
 	top, repeat int
 	passes      bool
+	precision   troupe.Precision
 }
 
 func inferCommand() *cobra.Command {
@@ -55,7 +56,7 @@ A run that is lost with its device is an error here, where serve would try it ag
   demo infer model.onnx mask=m.npy image=x.npy --out results --isolate
   demo infer faces.onnx photo.jpg --mean 127 --scale 1/128 --out results
   demo infer resnet18.onnx cat.jpg --mean 123.7,116.3,103.5 --scale 1/58.4,1/57.1,1/57.4 --top 5
-  demo infer resnet18.onnx x.npy --device cuda:0 --repeat 1000`,
+  demo infer resnet18.onnx x.npy --device cuda:0 --precision f16 --repeat 1000`,
 		Args: cobra.MatchAll(wantArgs(cobra.MinimumNArgs(1), "a model's file and then its inputs"), f.on.single),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if f.top < 0 || f.repeat < 0 || f.repeat > maxRepeat {
@@ -67,6 +68,7 @@ A run that is lost with its device is an error here, where serve would try it ag
 	f.on.addFlags(cmd, "`ID` of the device", cpuID)
 	f.on.addTimeoutFlag(cmd)
 	f.pictures.addFlags(cmd)
+	addPrecisionFlag(cmd, &f.precision)
 	cmd.Flags().StringVar(&f.out, "out", "", "write the outputs to `DIR`, which is made if need be")
 	cmd.Flags().IntVar(&f.top, "top", 0, "print the `K` highest classes of the first output")
 	cmd.Flags().IntVar(&f.repeat, "repeat", 0, "time `N` more runs, from host arrays to host arrays")
@@ -74,11 +76,16 @@ A run that is lost with its device is an error here, where serve would try it ag
 	return cmd
 }
 
+func addPrecisionFlag(cmd *cobra.Command, p *troupe.Precision) {
+	cmd.Flags().TextVar(p, "precision", troupe.PrecisionF32, "let CUDA's tensor cores compute the model in `f32|tf32|f16|bf16`")
+}
+
 func (f *inferFlags) infer(cmd *cobra.Command, path string, args []string) error {
 	net, err := onnx.Load(path)
 	if err != nil {
 		return err
 	}
+	net.Graph.SetPrecision(f.precision)
 	if f.passes {
 		return printPasses(cmd.OutOrStdout(), net.Graph)
 	}

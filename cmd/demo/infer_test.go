@@ -99,7 +99,7 @@ func TestInfer(t *testing.T) {
 		inOrder(t, text, `output_0.npy: "y" float32[1 3]`, "class 1: 28\nclass 2: 17\n3 runs: median")
 		holds(t, "new/dir/output_0.npy", []int{1, 3}, 9, 28, 17)
 
-		succeeds(t, fmt.Sprintf("infer sub.onnx big.npy a=small.npy --out . --isolate=%t --device %s", runtime.GOOS == "linux", id))
+		succeeds(t, fmt.Sprintf("infer sub.onnx big.npy a=small.npy --out . --precision f16 --isolate=%t --device %s", runtime.GOOS == "linux", id))
 		holds(t, "output_0.npy", []int{1, 3}, -9, -28, -17)
 	})
 }
@@ -145,6 +145,7 @@ func TestInferRefusals(t *testing.T) {
 		"sub.onnx big.npy two.png":                 "three dimensions",
 		"sub.onnx big.npy big.npy --mean 1":        "no input is one",
 		"sub.onnx big.npy big.npy --repeat -1":     "take a count",
+		"sub.onnx big.npy big.npy --precision f8":  "use f32, tf32, f16 or bf16",
 		"sub.onnx big.npy big.npy --out small.npy": "small.npy",
 		"rgb.onnx two.png --mean 1,2":              "--mean has 2 numbers, for 3 channels",
 		"rgb.onnx two.png --scale 1/0":             "such as 0.5 or 1/255",

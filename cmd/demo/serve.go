@@ -36,6 +36,7 @@ const (
 type server struct {
 	on            target
 	listen, model string
+	precision     troupe.Precision
 	limit         int
 	lobby         *lobby
 	workBytes     int
@@ -81,13 +82,14 @@ drains the server. It authenticates nobody, so it listens on loopback by default
 	s.on.addWorkerFlags(cmd)
 	cmd.Flags().StringVar(&s.listen, "listen", "127.0.0.1:8080", "listen on `ADDR`")
 	cmd.Flags().StringVar(&s.model, "model", "", "serve the ONNX model in `FILE` at /infer")
+	addPrecisionFlag(cmd, &s.precision)
 	cmd.Flags().IntVar(&s.limit, "limit", defaultLimit, "work on at most `N` requests at once")
 	cmd.Flags().IntVar(&memory, "memory", defaultMemory, "keep requests within `N` MiB of host memory, workers included")
 	return cmd
 }
 
 func (s *server) run(cmd *cobra.Command) error {
-	api, err := newAPI(s.model)
+	api, err := newAPI(s.model, s.precision)
 	if err != nil {
 		return err
 	}

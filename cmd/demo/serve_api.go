@@ -37,13 +37,14 @@ type api struct {
 	budget *budget
 }
 
-func newAPI(modelFile string) (a *api, err error) {
+func newAPI(modelFile string, precision troupe.Precision) (a *api, err error) {
 	if a = new(api); modelFile == "" {
 		return a, nil
 	}
 	if a.net, err = onnx.Load(modelFile); err != nil {
 		return nil, err
 	}
+	a.net.Graph.SetPrecision(precision)
 	if in := a.net.Inputs; len(in) != 1 || in[0].Type != troupe.Float32 || len(a.net.Outputs) == 0 {
 		return nil, fmt.Errorf("%s: serve takes a model with an output and exactly one input, of float32", modelFile)
 	}

@@ -69,7 +69,7 @@ func TestServeRefusesWhatCanNeverFit(t *testing.T) {
 // withAPI builds the server's work on the CPU. That is isolated, as it is by default, which keeps the
 // kernels' pools out of this heap: under the race detector a pool drops what it is given.
 func withAPI(t *testing.T, model string, workBytes int, test func(*api), opts ...troupe.Option) {
-	a, err := newAPI(model)
+	a, err := newAPI(model, troupe.PrecisionF32)
 	require.NoError(t, err)
 	require.NoError(t, (&target{ids: []string{cpuID}, isolate: true}).use(t.Context(), func(ctx context.Context, rt *troupe.Runtime) error {
 		require.NoError(t, a.build(ctx, rt, workBytes))

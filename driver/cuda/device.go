@@ -74,9 +74,10 @@ func describeDevice(cu *api, index int) (device, error) {
 	}
 	xyz := func(x uintptr) [3]int { return [3]int{attr(x), attr(x + 1), attr(x + 2)} }
 	text, _, _ := bytes.Cut(name[:], []byte{0})
+	arch := 10*attr(attrCapabilityMajor) + attr(attrCapabilityMinor)
 	d := device{
 		handle: handle,
-		arch:   10*attr(attrCapabilityMajor) + attr(attrCapabilityMinor),
+		arch:   arch,
 		info: driver.Info{
 			ID:       fmt.Sprintf("cuda:%d", index),
 			Name:     string(text),
@@ -96,6 +97,7 @@ func describeDevice(cu *api, index int) (device, error) {
 				Groups:       xyz(attrMaxGridDimX),
 				Priorities:   attr(attrStreamPriorities) != 0,
 				Replay:       true,
+				CUDAArch:     arch,
 			},
 		},
 	}

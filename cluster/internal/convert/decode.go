@@ -57,6 +57,8 @@ func DecodeGraph(blobs [][]byte, hosts Hosts) (*ir.Graph, error) {
 		return nil, invalid("the graph is malformed: %v", err)
 	}
 	d := &decoder{hosts: hosts, blobs: blobs[:last]}
+	d.check(in.Precision < uint32(ir.Precisions), "it has the unknown precision %d", in.Precision)
+	d.graph.Precision = ir.Precision(in.Precision)
 	for _, pass := range []func(*pb.Graph){d.readExprs, d.readFuncs, d.readSources, d.readValues, d.readPorts, d.readNodes} {
 		if pass(&in); d.err != nil {
 			return nil, d.err

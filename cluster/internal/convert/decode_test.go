@@ -60,7 +60,7 @@ func sample() *ir.Graph {
 			{Name: "sizes", Kind: ir.Host, Numbers: []*ir.Expr{n}, Uses: []ir.Use{write(5)}},
 			{Name: "host", Kind: ir.Host, Func: host, FuncID: new(funcid.Of(host)), Uses: []ir.Use{read(3), read(5)}},
 		},
-		Inputs: []ir.Port{{Name: "x"}}, Outputs: []ir.Port{{Name: "y", Value: 4}},
+		Inputs: []ir.Port{{Name: "x"}}, Outputs: []ir.Port{{Name: "y", Value: 4}}, Precision: ir.BF16,
 		Params: []ir.Params{{Name: "p", Symbols: []string{"p[0]"}}}, Checks: []ir.Check{{Node: "view", Cond: n, Text: "empty"}},
 	}
 }
@@ -83,11 +83,11 @@ func TestAGraphSurvivesTheWire(t *testing.T) {
 }
 
 // A field that the wire does not carry would make a graph run differently on a node. These counts
-// include what only a device's compiler sets (Faults, Unfinished, Words and Vector), and what an Expr derives.
+// include what only a device's compiler sets (Faults, Unfinished, Words, Aligned and Vector), and what an Expr derives.
 func TestTheWireKnowsEveryField(t *testing.T) {
 	for typ, fields := range map[reflect.Type]int{
-		reflect.TypeFor[ir.Graph](): 10, reflect.TypeFor[ir.Value](): 8, reflect.TypeFor[ir.Node](): 10, reflect.TypeFor[ir.Impl](): 6,
-		reflect.TypeFor[ir.Arg](): 6, reflect.TypeFor[ir.Expr](): 10, reflect.TypeFor[driver.Source](): 8,
+		reflect.TypeFor[ir.Graph](): 11, reflect.TypeFor[ir.Value](): 8, reflect.TypeFor[ir.Node](): 10, reflect.TypeFor[ir.Impl](): 6,
+		reflect.TypeFor[ir.Arg](): 7, reflect.TypeFor[ir.Expr](): 10, reflect.TypeFor[driver.Source](): 8,
 		reflect.TypeFor[funcid.ID](): 10, reflect.TypeFor[ir.Operation](): 5,
 	} {
 		assert.Equal(t, fields, typ.NumField(), "%v has changed: carry the change in cluster.proto", typ)
@@ -114,6 +114,7 @@ func TestAMalformedGraphIsRefused(t *testing.T) {
 			}
 		},
 		"operation 99":            func(g *pb.Graph) { g.Exprs[0].Op = 99 },
+		"unknown precision 256":   func(g *pb.Graph) { g.Precision = 256 },
 		"no blob 99":              func(g *pb.Graph) { g.Sources[0].Cuda = 99 },
 		"not a C identifier":      func(g *pb.Graph) { g.Sources[0].Defines["-I/"] = "" },
 		"unknown role or type":    func(g *pb.Graph) { g.Values[0].Type += 256 },

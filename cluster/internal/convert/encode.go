@@ -43,6 +43,7 @@ type encoder struct {
 func EncodeGraph(g *ir.Graph) (*Encoded, error) {
 	e := &encoder{exprs: map[*ir.Expr]uint32{}, sources: map[*driver.Source]uint32{}, funcs: map[funcid.ID]uint32{}, blobs: map[Hash]uint32{}}
 	out := &e.graph
+	out.Precision = uint32(g.Precision)
 	for _, v := range g.Values {
 		out.Values = append(out.Values, &pb.Value{
 			Name: v.Name, Role: uint32(v.Role), Type: uint32(v.Type), Shape: e.list(v.Shape),

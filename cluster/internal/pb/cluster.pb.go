@@ -977,6 +977,7 @@ type Graph struct {
 	Outputs       []*Port   `protobuf:"bytes,7,rep,name=outputs,proto3" json:"outputs,omitempty"`
 	Checks        []*Check  `protobuf:"bytes,8,rep,name=checks,proto3" json:"checks,omitempty"`
 	Funcs         []*Func   `protobuf:"bytes,9,rep,name=funcs,proto3" json:"funcs,omitempty"`
+	Precision     uint32    `protobuf:"varint,10,opt,name=precision,proto3" json:"precision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1072,6 +1073,13 @@ func (x *Graph) GetFuncs() []*Func {
 		return x.Funcs
 	}
 	return nil
+}
+
+func (x *Graph) GetPrecision() uint32 {
+	if x != nil {
+		return x.Precision
+	}
+	return 0
 }
 
 // Func is a funcid.ID: what the client knows of a Go function that the node must have too.
@@ -2091,7 +2099,7 @@ const file_cluster_internal_pb_cluster_proto_rawDesc = "" +
 	"\n" +
 	"node_names\x18\b \x03(\tR\tnodeNames\"\x1b\n" +
 	"\x05Error\x12\x12\n" +
-	"\x04json\x18\x01 \x01(\fR\x04json\"\xa9\x03\n" +
+	"\x04json\x18\x01 \x01(\fR\x04json\"\xc7\x03\n" +
 	"\x05Graph\x12*\n" +
 	"\x05exprs\x18\x01 \x03(\v2\x14.troupe.cluster.ExprR\x05exprs\x120\n" +
 	"\asources\x18\x02 \x03(\v2\x16.troupe.cluster.SourceR\asources\x12-\n" +
@@ -2101,7 +2109,9 @@ const file_cluster_internal_pb_cluster_proto_rawDesc = "" +
 	"\x06params\x18\x06 \x03(\v2\x16.troupe.cluster.ParamsR\x06params\x12.\n" +
 	"\aoutputs\x18\a \x03(\v2\x14.troupe.cluster.PortR\aoutputs\x12-\n" +
 	"\x06checks\x18\b \x03(\v2\x15.troupe.cluster.CheckR\x06checks\x12*\n" +
-	"\x05funcs\x18\t \x03(\v2\x14.troupe.cluster.FuncR\x05funcs\"\xd8\x01\n" +
+	"\x05funcs\x18\t \x03(\v2\x14.troupe.cluster.FuncR\x05funcs\x12\x1c\n" +
+	"\tprecision\x18\n" +
+	" \x01(\rR\tprecision\"\xd8\x01\n" +
 	"\x04Func\x12\x14\n" +
 	"\x05label\x18\x01 \x01(\tR\x05label\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +

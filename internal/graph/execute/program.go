@@ -143,7 +143,11 @@ func (p *Program) compileFused(ctx context.Context, h *supervised.Generation) {
 		if !n.Compiled() {
 			continue
 		}
-		if key := (kernelKey{n.Impls[0].Source, n.Impls[0].Name}); !started[key] {
+		for _, impl := range n.Impls {
+			key := kernelKey{impl.Source, impl.Name}
+			if started[key] {
+				continue
+			}
 			started[key] = true
 			builds.Go(func() error {
 				kernel, err := h.Compile(ctx, key.source, key.name)

@@ -37,6 +37,7 @@ func (r *Request) key(key []byte) []byte {
 	}
 	for i := range r.Inputs {
 		flag(r.Inputs[i].Region != nil)
+		key = append(key, byte(skew(&r.Inputs[i])))
 		key = binary.AppendUvarint(key, uint64(len(r.Inputs[i].Shape)))
 		for _, dim := range r.Inputs[i].Shape {
 			key = binary.AppendVarint(key, int64(dim))
@@ -51,6 +52,14 @@ func (r *Request) key(key []byte) []byte {
 		flag(r.Outputs[i].Region != nil)
 	}
 	return key
+}
+
+// skew returns how far a tensor on a device starts past a multiple of [ir.Alignment].
+func skew(t *ir.Tensor) int {
+	if t.Region == nil {
+		return 0
+	}
+	return t.Region.Span().Offset % ir.Alignment
 }
 
 // Numbers returns the elements of a host tensor of a type that parameters can have, or nil.
@@ -149,6 +158,7 @@ func (p *Program) makePlan(r *Request) (*shaped, error) {
 	var request plan.Request
 	for _, in := range r.Inputs {
 		request.Shapes, request.DeviceInputs = append(request.Shapes, in.Shape), append(request.DeviceInputs, in.Region != nil)
+		request.Skews = append(request.Skews, skew(&in))
 	}
 	for i := range r.Params {
 		request.Params = append(request.Params, Numbers(&r.Params[i]))

@@ -10,7 +10,7 @@ type Copier struct {
 
 // NewCopier starts with from's inputs and parameters.
 func NewCopier(from *Graph) *Copier {
-	c := &Copier{From: from, To: &Graph{Params: slices.Clip(from.Params), Repeatable: from.Repeatable}, ids: map[int]int{}}
+	c := &Copier{From: from, To: &Graph{Params: slices.Clip(from.Params), Repeatable: from.Repeatable, Precision: from.Precision}, ids: map[int]int{}}
 	c.To.Inputs = c.Ports(from.Inputs)
 	return c
 }

@@ -25,6 +25,7 @@ type Graph struct {
 	Checks  []Check
 	// Repeatable allows a run that may have run to be run again.
 	Repeatable bool
+	Precision  Precision
 	// Faults are the checks that kernels make. Only a compiled graph has any.
 	Faults Faults
 	// Unfinished is set on a [Part] whose outputs a later one may go on writing.
@@ -137,7 +138,7 @@ type Node struct {
 
 // Compiled reports whether n is a kernel that was made from tensor operations.
 func (n *Node) Compiled() bool {
-	return len(n.Impls) == 1 && len(n.Impls[0].Args) > 0 && n.Impls[0].Args[0].Words
+	return len(n.Impls) > 0 && len(n.Impls[0].Args) > 0 && n.Impls[0].Args[0].Words
 }
 
 // Use is how a node touches a value.
@@ -163,11 +164,16 @@ type Arg struct {
 	Use  Use // of a buffer
 	// Words is set if the kernel takes the buffer as whole 32-bit words, whatever its type.
 	Words bool
+	// Aligned is set if the buffer must start at a multiple of [Alignment] bytes.
+	Aligned bool
 	// A value has a Type, and is either Bytes or Expr. Local memory is Expr bytes.
 	Type  launch.Type
 	Bytes []byte
 	Expr  *Expr
 }
+
+// Alignment is the size of the widest load, and what a bulk copy needs of an address.
+const Alignment = 16
 
 // Dynamic reports whether shapes can differ between runs.
 func (g *Graph) Dynamic() bool {

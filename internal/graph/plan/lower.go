@@ -140,14 +140,15 @@ func (l *lowering) launch(step Step, impl *ir.Impl) error {
 				}
 			}
 			// A view that the device cannot pass to a kernel goes by way of a copy.
-			if out.Ref = ref; ref.Size > 0 && ref.Offset%l.target.Align != 0 {
+			if out.Ref = ref; l.misaligned(ref, impl) {
 				at := slices.IndexFunc(impl.Args[:k], func(a ir.Arg) bool { return a.Kind == arg.Kind && l.Refs[a.Use.Value] == ref })
 				if at >= 0 {
 					out.Ref = step.Args[at].Ref
 				} else {
 					out.Ref = l.newStorage(Arena, 0, ref.Size)
 				}
-				if mode&ledger.Read != 0 {
+				filled := func(u Use) bool { return u.Ref == out.Ref && u.Mode&ledger.Read != 0 }
+				if mode&ledger.Read != 0 && !slices.ContainsFunc(step.Uses, filled) {
 					l.move(Copy, step.Node, step.Name, ref, out.Ref)
 				}
 				if mode&ledger.Write != 0 {
@@ -176,6 +177,17 @@ func (l *lowering) launch(step Step, impl *ir.Impl) error {
 		}
 	}
 	return nil
+}
+
+// misaligned reports whether impl cannot take ref where it is. The answer is the same for
+// each argument that is ref, so that they still share memory afterwards.
+func (l *lowering) misaligned(ref Ref, impl *ir.Impl) bool {
+	start := ref.Offset
+	if s := &l.Storages[ref.Storage]; s.Space == DeviceInput && l.request.Skews != nil {
+		start += l.request.Skews[s.Index]
+	}
+	needs := func(a ir.Arg) bool { return a.Aligned && l.Refs[a.Use.Value] == ref }
+	return ref.Size > 0 && (ref.Offset%l.target.Align != 0 || start%ir.Alignment != 0 && slices.ContainsFunc(impl.Args, needs))
 }
 
 func (l *lowering) host(i int, n *ir.Node) error {

@@ -43,6 +43,9 @@ type Request struct {
 	Params [][]float64
 	// DeviceInputs and DeviceOutputs mark the ports that are the caller's buffers.
 	DeviceInputs, DeviceOutputs []bool
+	// Skews, unless nil, says how far each such input starts past a multiple of [ir.Alignment].
+	// Outputs need none, since only a copy writes them.
+	Skews []int
 }
 
 // Kind is a kind of step.

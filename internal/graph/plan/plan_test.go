@@ -238,6 +238,40 @@ func TestManyPartsWithManyReadersMakeFewEdges(t *testing.T) {
 	}
 }
 
+func TestOnlyAMisalignedArgumentIsCopied(t *testing.T) {
+	for _, c := range []struct{ skew, offset, copies int }{{0, 0, 0}, {0, 16, 0}, {0, 4, 1}, {4, 0, 1}, {4, 12, 0}} {
+		b := newBuilder()
+		view := b.temp(32)
+		b.Values[view].Role, b.Values[view].Root, b.Values[view].Offset = ir.Alias, 0, ir.Int(c.offset)
+		b.Outputs = []ir.Port{{Value: b.kernel(view, view)}}
+		b.Nodes[0].Impls[0].Args[1].Aligned = true
+		require.NoError(t, b.Seal())
+		p, err := plan.Make(&b.Graph,
+			plan.Request{Shapes: [][]int{{64}}, DeviceInputs: []bool{true}, Skews: []int{c.skew}, DeviceOutputs: []bool{false}},
+			plan.Target{Align: 1, Has: func(int, int) bool { return true }})
+		require.NoError(t, err)
+		kernel := p.Steps[c.copies]
+		require.Equal(t, plan.Kernel, kernel.Kind, "%+v", c)
+		require.Equal(t, kernel.Args[0].Ref, kernel.Args[1].Ref, "%+v", c)
+		require.Equal(t, c.copies == 1, p.Storages[kernel.Args[1].Ref.Storage].Space == plan.Arena, "%+v", c)
+	}
+}
+
+func TestAnAlignedResultReachesItsPlaceInAConcatenation(t *testing.T) {
+	b := newBuilder()
+	first, second := b.node(ir.Device, b.temp(4), ledger.Write, 0), b.kernel(0)
+	for _, n := range b.Nodes {
+		n.Impls[0].Args[1].Aligned = true
+	}
+	whole := b.node(ir.Concat, b.temp(68), ledger.Write, first, second)
+	p := b.plan(t, plan.InOrder, whole)
+	require.Equal(t, p.Refs[first], p.Steps[1].Args[1].Ref)
+	require.Zero(t, p.Steps[2].Args[1].Ref.Offset)
+	require.Equal(t, []plan.Use{
+		{Ref: p.Steps[2].Args[1].Ref, Mode: ledger.Read}, {Ref: plan.Ref{Storage: p.Refs[whole].Storage, Offset: 4, Size: 64}, Mode: ledger.Write},
+	}, p.Steps[3].Uses)
+}
+
 // BenchmarkPlan reports the time for each node, which should hardly grow with their number.
 func BenchmarkPlan(b *testing.B) {
 	for _, shape := range []struct {
