@@ -3,6 +3,7 @@ package emit
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/troupe/troupe/internal/compile/kernel"
@@ -64,7 +65,23 @@ type ptx struct {
 	strings.Builder
 }
 
-// PTX returns k for any card from Maxwell on.
+// target returns the oldest version of PTX and kind of card that have the instructions of an architecture.
+// Hopper's tensor core instructions are for it alone.
+func target(arch int) (version, card string) {
+	switch {
+	case arch == 90:
+		return "8.0", "90a"
+	case arch > 90:
+		return "7.8", "90"
+	case arch >= 80:
+		return "7.0", "80"
+	case arch >= 75:
+		return "6.5", "75"
+	}
+	return "6.0", "50"
+}
+
+// PTX returns k for the cards of its architecture.
 func PTX(k *kernel.Kernel) []byte {
 	p := &ptx{Kernel: k}
 	var params []string
@@ -74,10 +91,22 @@ func PTX(k *kernel.Kernel) []byte {
 	for i, t := range k.Scalars {
 		params = append(params, fmt.Sprintf(".param .%s s%d", forms{kernel.Int: "u32", kernel.Float: "f32"}[t], i))
 	}
-	fmt.Fprintf(p, ".version 6.0\n.target sm_50\n.address_size 64\n.visible .entry %s(%s)\n.maxntid %d, 1, 1\n{\n", kernel.Name, strings.Join(params, ", "), k.Threads)
+	version, card := target(k.Arch)
+	fmt.Fprintf(p, ".version %s\n.target sm_%s\n.address_size 64\n", version, card)
+	// Tiles are swizzled by their addresses, in blocks of 1,024 bytes.
+	if 4*k.Shared > kernel.MaxStaticShared {
+		p.line(".extern .shared .align 1024 .b32 words[]")
+	} else if k.Shared > 0 {
+		p.line(".shared .align 1024 .b32 words[%d]", k.Shared)
+	}
+	fmt.Fprintf(p, ".visible .entry %s(%s)\n.maxntid %d, 1, 1\n", kernel.Name, strings.Join(params, ", "), k.Threads)
+	if k.Resident > 0 {
+		fmt.Fprintf(p, ".minnctapersm %d\n", k.Resident)
+	}
+	p.WriteString("{\n")
 	p.line(".reg .b32 %%r<%d>, %%t<2>, %%shared; .reg .pred %%p<%[1]d>; .reg .b64 %%b<%d>, %%address", len(k.Instrs), len(k.Buffers)+1)
 	if k.Shared > 0 {
-		p.line(".shared .align 16 .b32 words[%d]; mov.u32 %%shared, words", k.Shared)
+		p.line("mov.u32 %%shared, words")
 	}
 	for i := range k.Buffers {
 		p.line("ld.param.u64 %%b%d, [b%[1]d]; cvta.to.global.u64 %%b%[1]d, %%b%[1]d", i)
@@ -111,6 +140,8 @@ func (p *ptx) body(body []kernel.ID) {
 			p.global(in, result)
 		case kernel.Peek, kernel.Poke, kernel.Quad:
 			p.shared(in, result)
+		case kernel.Inline, kernel.Perform:
+			p.inline(in, result)
 		case kernel.Loop:
 			p.line("mov.b32 %s, 0; setp.le.s32 %%p0, %s, 0; @%%p0 bra.uni end%d;\nturn%[3]d: .pragma \"nounroll\"", result, a, id)
 			p.body(in.Body)
@@ -140,11 +171,45 @@ func (p *ptx) global(in *kernel.Instr, result string) {
 		p.line("%sred.global.max.s32 [%%address], %s", guard, value)
 	case in.Op == kernel.Store:
 		p.line("%sst.global.u%d [%%address], %s", guard, 8*buffer.Width, value)
-	case buffer.Written:
-		p.line("mov.b32 %s, 0; %sld.global.u%d %[1]s, [%%address]", result, guard, 8*buffer.Width)
 	default:
-		p.line("mov.b32 %s, 0; %sld.global.nc.u%d %[1]s, [%%address]", result, guard, 8*buffer.Width)
+		p.line("mov.b32 %s, 0; %s%s.u%d %[1]s, [%%address]", result, guard, p.load(buffer), 8*buffer.Width)
 	}
+}
+
+// load returns the instruction that reads a buffer. The read-only path is for memory that nothing writes
+// while the kernel runs, and on Hopper a kernel starts before the one ahead of it has ended.
+func (p *ptx) load(buffer kernel.Buffer) string {
+	if buffer.Constant || !buffer.Written && p.Arch < 90 {
+		return "ld.global.nc"
+	}
+	return "ld.global"
+}
+
+// inline fills in a template.
+func (p *ptx) inline(in *kernel.Instr, result string) {
+	operands := append(in.Args[:len(in.Args):len(in.Args)], in.More...)
+	for text := in.Text; ; {
+		before, after, found := strings.Cut(text, "$")
+		if p.WriteString(before); !found {
+			break
+		}
+		switch text = after[1:]; after[0] {
+		case 'r':
+			p.WriteString(result)
+		case 'b':
+			fmt.Fprintf(p, "%%b%d", in.Imm-1)
+		case 'l':
+			p.WriteString(p.load(p.Buffers[in.Imm-1]))
+		default:
+			text = strings.TrimLeft(after, "0123456789")
+			n, _ := strconv.Atoi(after[:len(after)-len(text)])
+			p.WriteString(p.name(operands[n]))
+		}
+	}
+	if !strings.HasSuffix(in.Text, "}") {
+		p.WriteByte(';')
+	}
+	p.WriteByte('\n')
 }
 
 func (p *ptx) shared(in *kernel.Instr, result string) {

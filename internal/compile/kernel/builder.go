@@ -15,6 +15,10 @@ type Features struct {
 	LooseDivision, LooseNaNs bool
 	// Scalars bounds the scalar arguments. Further sizes come in a buffer.
 	Scalars int
+	// Arch is an NVIDIA card's architecture, as 90 for Hopper, or 0.
+	Arch int
+	// Approximate lets such a card divide, and compute functions, to the precision of a half.
+	Approximate bool
 }
 
 // Builder makes a kernel. It shares equal instructions, and puts each in the outermost block that has its operands.
@@ -49,6 +53,7 @@ type shape struct {
 	t    Type
 	args [3]ID
 	imm  uint32
+	text string
 }
 
 // Value is the result of an instruction.
@@ -60,7 +65,7 @@ type Value struct {
 // New starts a kernel with groups of so many threads.
 func New(f Features, threads int) *Builder {
 	return &Builder{
-		Features: f, kernel: Kernel{Threads: threads, Instrs: []Instr{{}}}, depths: []int{0}, spills: map[Type]int{}, spilled: map[int][]*ir.Expr{},
+		Features: f, kernel: Kernel{Threads: threads, Arch: f.Arch, Instrs: []Instr{{}}}, depths: []int{0}, spills: map[Type]int{}, spilled: map[int][]*ir.Expr{},
 		blocks: []*block{{shared: map[shape]ID{}, runs: ir.One}}, known: map[sized]Value{},
 	}
 }
@@ -87,7 +92,11 @@ func (v Value) Depth() int { return v.b.depths[v.id] }
 func (b *Builder) create(depth int, op Op, t Type, imm uint32, args []Value) Value {
 	in := Instr{Op: op, Type: t, Imm: imm}
 	for i, arg := range args {
-		in.Args[i] = arg.id
+		if i < len(in.Args) {
+			in.Args[i] = arg.id
+		} else {
+			in.More = append(in.More, arg.id)
+		}
 	}
 	b.kernel.Instrs, b.depths = append(b.kernel.Instrs, in), append(b.depths, depth)
 	return Value{b, ID(len(b.depths) - 1)}
@@ -102,13 +111,18 @@ func (b *Builder) effect(op Op, t Type, imm uint32, args ...Value) Value {
 }
 
 func (b *Builder) pure(op Op, t Type, imm uint32, args ...Value) Value {
-	key, depth := shape{op: op, t: t, imm: imm}, 0
+	return b.shared(shape{op: op, t: t, imm: imm}, args)
+}
+
+func (b *Builder) shared(key shape, args []Value) Value {
+	depth := 0
 	for i, arg := range args {
 		key.args[i], depth = arg.id, max(depth, arg.Depth())
 	}
 	into := b.blocks[depth]
 	if into.shared[key] == 0 {
-		v := b.create(depth, op, t, imm, args)
+		v := b.create(depth, key.op, key.t, key.imm, args)
+		v.instr().Text = key.text
 		into.shared[key], into.body = v.id, append(into.body, v.id)
 	}
 	return Value{b, into.shared[key]}
@@ -176,7 +190,7 @@ func (b *Builder) scalar(e *ir.Expr, t Type) Value {
 
 // Buffer adds an argument, and returns its number.
 func (b *Builder) Buffer(width int, written bool) int {
-	b.kernel.Buffers = append(b.kernel.Buffers, Buffer{width, written})
+	b.kernel.Buffers = append(b.kernel.Buffers, Buffer{Width: width, Written: written})
 	return len(b.kernel.Buffers) - 1
 }
 

@@ -20,6 +20,10 @@ func (e Element) cast(t ir.Type) Element {
 	case ir.Float16:
 		v.Lo = v.Lo.toHalf()
 	case ir.BFloat16:
+		if v.Lo.b.Arch >= 80 {
+			v.Lo = v.Lo.b.formula(Int, roundings[t].one, v.Lo)
+			break
+		}
 		bits := v.Lo.as(Int)
 		v.Lo = v.Lo.isNaN().Select(bits.shr(16).Or(bits.b.Int(0x40)), bits.Plus(0x7fff).Add(bits.shr(16).mask(1)).shr(16))
 	}
@@ -65,12 +69,18 @@ func (e Element) convert(t ir.Type) Element {
 const halfBias = (127 - 15) << 23
 
 func (v Value) fromHalf() Value {
+	if v.b.Arch > 0 {
+		return v.nativeFromHalf()
+	}
 	b, size := v.b, v.mask(0x7fff)
 	bits := size.Less(b.Int(0x7c00)).Select(size.shl(13).Plus(halfBias), size.shl(13).Or(b.Int(infinityBits)))
 	return size.Less(b.Int(0x400)).Select(size.toFloat().Mul(b.Float(0x1p-24)), bits.as(Float)).timesSignOf(v.shl(16))
 }
 
 func (v Value) toHalf() Value {
+	if v.b.Arch > 0 {
+		return v.b.formula(Int, roundings[ir.Float16].one, v)
+	}
 	b, size := v.b, v.magnitude()
 	bits := size.Plus(0xfff - halfBias).Add(size.shr(13).mask(1)).shr(13).Min(b.Int(0x7c00))
 	// Beside 0.5, a float32's last place is a subnormal half's.

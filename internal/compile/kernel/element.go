@@ -162,13 +162,18 @@ func Apply(fn ir.Fn, t ir.Type, args ...Element) Element {
 	case ir.FnMax, ir.FnMin:
 		return x.extreme(fn, y)
 	}
-	if t == ir.Float32 {
+	if v, ok := approximate(fn, x.Lo, y.Lo); ok {
+		return Float32(v)
+	} else if t == ir.Float32 {
 		return Float32(floatFunction(fn, x.Lo, y.Lo))
 	}
 	return x.integerFunction(fn, y)
 }
 
 func (e Element) extreme(fn ir.Fn, y Element) Element {
+	if b := e.Lo.b; e.Type == ir.Float32 && b.Arch >= 80 {
+		return Float32(b.formula(Float, fn.String()+".NaN.f32 $r, $0, $1", e.Lo, y.Lo))
+	}
 	better := e.Less(y)
 	if fn == ir.FnMin {
 		better = y.Less(e)

@@ -1,6 +1,10 @@
 package kernel
 
-import "github.com/troupe/troupe/internal/graph/ir"
+import (
+	"slices"
+
+	"github.com/troupe/troupe/internal/graph/ir"
+)
 
 // Finished is a kernel with what its launch needs.
 type Finished struct {
@@ -19,13 +23,16 @@ type Finished struct {
 // Finish drops what has no effect, and numbers the rest in order, so that equal kernels are equal data.
 func (b *Builder) Finish() *Finished {
 	old, f := &b.kernel, &Finished{Spills: b.spills, Spilled: b.spilled, Turns: b.turns}
-	f.Threads, f.Shared, f.Instrs = old.Threads, old.Shared, []Instr{{}}
+	f.Threads, f.Shared, f.Arch, f.Resident, f.Instrs = old.Threads, old.Shared, old.Arch, old.Resident, []Instr{{}}
 	live := make([]bool, len(old.Instrs))
 	var mark func(ID)
 	mark = func(id ID) {
 		if id != 0 && !live[id] {
 			live[id] = true
 			for _, arg := range old.Instrs[id].Args {
+				mark(arg)
+			}
+			for _, arg := range old.Instrs[id].More {
 				mark(arg)
 			}
 		}
@@ -43,7 +50,7 @@ func (b *Builder) Finish() *Finished {
 			keep(0)
 			keep(1)
 			fallthrough
-		case Store, Claim, Poke, Set, Loop, If, Barrier, Multiply:
+		case Store, Claim, Poke, Set, Loop, If, Barrier, Multiply, Perform:
 			mark(ID(id))
 		}
 	}
@@ -56,7 +63,15 @@ func (b *Builder) Finish() *Finished {
 			}
 			in := old.Instrs[id]
 			in.Args = [3]ID{ids[in.Args[0]], ids[in.Args[1]], ids[in.Args[2]]}
+			in.More = slices.Clone(in.More)
+			for i, arg := range in.More {
+				in.More[i] = ids[arg]
+			}
 			switch in.Op {
+			case Inline, Perform:
+				if in.Imm > 0 {
+					in.Imm = keep(in.Imm-1) + 1
+				}
 			case Load, Store, Claim:
 				in.Imm = keep(in.Imm)
 			case Scalar:

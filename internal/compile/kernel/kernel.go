@@ -48,7 +48,7 @@ const (
 	Bitcast
 	ToFloat
 	ToInt // towards zero, of a float that an int32 can hold
-	Part  // word Imm of a Quad
+	Part  // word Imm of a Quad or an Inline
 
 	// Load takes an index and a mask, and is element index of buffer Imm, or zero where the mask is false.
 	Load
@@ -66,6 +66,8 @@ const (
 	// Only PTX has these.
 	Quad    // four Peeks, of an address that is a multiple of 4
 	Shuffle // the operand in lane ^ Imm of the warp
+	Inline  // Text, which is dropped if nothing uses its result; Imm is one more than its buffer's number, or 0
+	Perform // an Inline that is always kept
 
 	// Only the CPU has these.
 	Fold     // combines, with the ir.Fn in Imm, a value across teams of a number of lanes
@@ -83,6 +85,9 @@ type Instr struct {
 	Args [3]ID
 	Imm  uint32
 	Body []ID
+	// Text and More are the template and the further operands of an Inline.
+	Text string
+	More []ID
 }
 
 // Buffer is an argument in the device's memory.
@@ -90,6 +95,8 @@ type Buffer struct {
 	// Width is the bytes of an element: 1, 2 or 4.
 	Width   int
 	Written bool
+	// Constant is set if no earlier kernel writes it either.
+	Constant bool
 }
 
 // Kernel is a description. Its arguments are the buffers, and then the scalars.
@@ -100,7 +107,13 @@ type Kernel struct {
 	Scalars         []Type
 	Instrs          []Instr
 	Body            []ID
+	// Arch is the oldest NVIDIA architecture that has its instructions, or 0 for any. Resident, if set,
+	// is how many groups are to fit in a multiprocessor's registers.
+	Arch, Resident int
 }
+
+// MaxStaticShared is the most bytes of shared memory that PTX can declare. More is an argument of the launch.
+const MaxStaticShared = 48 << 10
 
 // Name is what every emitted kernel is called.
 const Name = "fused"

@@ -24,15 +24,10 @@ func (g *generator) at(n *ops.Node, at []index, mask value) element {
 
 // atOrZero is at, but zero where mask is false.
 func (g *generator) atOrZero(n *ops.Node, at []index, mask value) element {
-	return kernel.Where(mask, g.at(n, at, mask), g.Zero(n.Type))
-}
-
-// finish computes and stores an element of the root, given those of some of its members.
-func (g *generator) finish(flat index, mask value, given map[*ops.Node]element) {
-	if given == nil {
-		given = map[*ops.Node]element{}
+	if g.shown(n) != nil {
+		return g.at(n, at, mask)
 	}
-	g.write(g.c.home(g.root), g.emit(flat), mask, g.evaluate(g.root, point{g.unravel(flat, g.root.Shape), mask, given}))
+	return kernel.Where(mask, g.at(n, at, mask), g.Zero(n.Type))
 }
 
 func (g *generator) evaluate(n *ops.Node, p point) element {
@@ -47,12 +42,11 @@ func (g *generator) evaluate(n *ops.Node, p point) element {
 }
 
 func (g *generator) compute(n *ops.Node, p point) element {
-	from := n.Flat()
 	switch {
 	case n.Kind == ops.Keep:
 		return g.evaluate(n.Args[0], p)
-	case from.Stored() && from != g.root:
-		return g.read(g.c.home(from), g.emit(ravel(p.at, n.Shape)), p.mask)
+	case g.shown(n) != nil:
+		return kernel.Apply(ir.FnCast, n.Type, g.load(g.locate(n, p.at, p.mask)))
 	}
 	switch n.Primitive {
 	case ir.Fill:
@@ -84,7 +78,7 @@ func (g *generator) compute(n *ops.Node, p point) element {
 		args = append(args, g.evaluate(arg, p))
 	}
 	if n.Fn == ir.FnAssert {
-		flags, word := g.c.flag(n)
+		flags, word := g.c.flag(n.Name, n.Text)
 		buffer, failed, number := g.buffer(flags, ledger.ReadWrite), p.mask.And(args[1].Lo.Not()), kernel.Apply(ir.FnCast, ir.Int64, args[0])
 		for i, v := range [ir.FaultWords]value{g.Int(1), number.Lo, number.Hi} {
 			g.Store(buffer, g.Int(int64(word+i)), failed, v)
@@ -93,23 +87,28 @@ func (g *generator) compute(n *ops.Node, p point) element {
 	return kernel.Apply(n.Fn, n.Type, args...)
 }
 
-func (g *generator) view(n *ops.Node, p point) element {
-	x, inside := n.Args[0], g.Bool(true)
-	at := make([]index, len(x.Shape))
-	for d, size := range x.Shape {
+// through returns the coordinates in a view's operand, and whether they are inside it.
+func (g *generator) through(n *ops.Node, from []index) (at []index, inside value) {
+	at, inside = make([]index, len(n.Args[0].Shape)), g.Bool(true)
+	for d, size := range n.Args[0].Shape {
 		start, steps := n.Walk(d, len(n.Shape))
 		at[d].offset = start
 		for k, step := range steps {
-			at[d] = at[d].plus(step, p.at[k])
+			at[d] = at[d].plus(step, from[k])
 		}
 		if at[d] = at[d].rejoin(); n.Primitive == ir.Pad && !at[d].inside(size) {
-			inside = inside.And(g.emit(at[d]).Below(g.Size(size)))
+			inside = inside.And(g.below(at[d], size))
 		}
 	}
+	return at, inside
+}
+
+func (g *generator) view(n *ops.Node, p point) element {
+	at, inside := g.through(n, p.at)
 	if n.Primitive == ir.Stride && n.Spreads() {
-		return g.evaluate(x, point{at, p.mask, p.known})
+		return g.evaluate(n.Args[0], point{at, p.mask, p.known})
 	}
-	return kernel.Where(inside, g.at(x, at, p.mask.And(inside)), g.Zero(n.Type))
+	return kernel.Where(inside, g.at(n.Args[0], at, p.mask.And(inside)), g.Zero(n.Type))
 }
 
 func (g *generator) join(n *ops.Node, p point) (e element) {
@@ -117,7 +116,7 @@ func (g *generator) join(n *ops.Node, p point) (e element) {
 	for i, part := range n.Args {
 		at := slices.Clone(p.at)
 		at[n.Axis].offset = at[n.Axis].offset.Sub(first)
-		inside := g.emit(at[n.Axis]).Below(g.Size(part.Shape[n.Axis]))
+		inside := g.below(at[n.Axis], part.Shape[n.Axis])
 		if mine := g.at(part, at, p.mask.And(inside)); i == 0 {
 			e = mine
 		} else {

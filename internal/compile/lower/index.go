@@ -127,6 +127,10 @@ func (g *generator) divide(x index, by *ir.Expr) (quotient, remainder index) {
 	if most.Less(by) == ir.One {
 		return quotient, remainder
 	}
+	if unit, high, low := remainder.coarse(by); unit != nil {
+		q, r := g.divide(high, by.Quo(unit))
+		return quotient.plus(ir.One, q), low.plus(unit, r)
+	}
 	key := divisionKey{g.emit(remainder), by}
 	d := g.divisions[key]
 	if d == nil {
@@ -140,6 +144,35 @@ func (g *generator) divide(x index, by *ir.Expr) (quotient, remainder index) {
 		d.remainder, g.divisions[key] = &atom{r, by, d}, d
 	}
 	return quotient.plus(ir.One, d.quotient.index()), d.remainder.index()
+}
+
+// coarse returns x as unit × high + low, with the largest unit above 1 that divides by and that low stays
+// below, or a nil unit. The elements of a run then share one division, and are still seen to be neighbours.
+func (x index) coarse(by *ir.Expr) (unit *ir.Expr, high, low index) {
+	whole, fixed := by.Fixed()
+	offset, fixedOffset := x.offset.Fixed()
+	best := 1
+	for _, candidate := range x.terms {
+		n, fixedFactor := candidate.factor.Fixed()
+		for rest := whole; rest != 0; {
+			n, rest = rest, n%rest
+		}
+		if !fixed || !fixedOffset || !fixedFactor || n <= best || offset < 0 {
+			continue
+		}
+		h, l := index{offset: ir.Int(offset / n)}, index{offset: ir.Int(offset % n)}
+		for _, t := range x.terms {
+			if times, ok := t.factor.Over(ir.Int(n)); ok {
+				h.terms = append(h.terms, term{t.atom, times})
+			} else {
+				l.terms = append(l.terms, t)
+			}
+		}
+		if l.inside(ir.Int(n)) {
+			best, unit, high, low = n, ir.Int(n), h, l
+		}
+	}
+	return unit, high, low
 }
 
 // unravel returns the coordinates of a place in a shape.

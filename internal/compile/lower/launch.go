@@ -33,6 +33,9 @@ type generator struct {
 	divisions map[divisionKey]*division
 	// batch is how many groups repay a call on the CPU.
 	batch int
+	// run is how many neighbouring elements a thread has, and aligned the buffers from which it moves several at once.
+	run     int
+	aligned map[int]bool
 }
 
 func (c *compiler) onCPU() bool { return c.device.Language == driver.Go }
@@ -40,15 +43,25 @@ func (c *compiler) onCPU() bool { return c.device.Language == driver.Go }
 // unrolls reports whether long code is worth its time in the device's compiler.
 func (c *compiler) unrolls() bool { return !c.device.Software && !c.onCPU() }
 
+// arch returns an NVIDIA card's architecture, or 0.
+func (c *compiler) arch() int { return c.device.Limits.CUDAArch }
+
+// start begins a kernel that does nothing until those before it have ended.
 func (c *compiler) start(root *ops.Node, threads int) *generator {
+	g := c.startEarly(root, threads)
+	g.AwaitEarlier()
+	return g
+}
+
+func (c *compiler) startEarly(root *ops.Node, threads int) *generator {
 	// Vulkan promises 128 bytes of push constants, and reflect makes functions of 128 parameters.
-	f := kernel.Features{Warps: c.device.Language == driver.CUDA, Vectors: c.onCPU(), Scalars: 96}
+	f := kernel.Features{Warps: c.device.Language == driver.CUDA, Vectors: c.onCPU(), Scalars: 96, Arch: c.arch(), Approximate: root.Narrow != 0}
 	if f.LooseDivision = !f.Warps && c.unrolls(); c.device.Language == driver.SPIRV {
 		f.Scalars, f.LooseNaNs = 32, true
 	}
 	return &generator{
 		Builder: kernel.New(f, threads), c: c, root: root, uses: map[int]ir.Use{}, numbers: map[int]int{},
-		reduced: map[*ops.Node]element{}, divisions: map[divisionKey]*division{}, batch: 1,
+		reduced: map[*ops.Node]element{}, divisions: map[divisionKey]*division{}, batch: 1, run: 1, aligned: map[int]bool{},
 	}
 }
 
@@ -59,7 +72,9 @@ func (g *generator) buffer(v int, mode ledger.Mode) int {
 		g.c.require(g.root, def.Absent.If(ir.One, ir.Product(def.Shape).AtMost(ir.Int(ir.MaxElements))),
 			"a tensor of %v has more than %d elements", def.Shape, ir.MaxElements)
 		g.numbers[v] = g.Tensor(def.Type, mode&ledger.Write != 0)
-		g.uses[g.numbers[v]] = ir.Use{Value: v, Mode: mode}
+		if g.uses[g.numbers[v]] = (ir.Use{Value: v, Mode: mode}); def.Role == ir.Constant && g.Warps {
+			g.Settle(g.numbers[v])
+		}
 	}
 	return g.numbers[v]
 }
@@ -94,7 +109,7 @@ func (g *generator) launch(name string, groups *ir.Expr) {
 			use = ir.Use{Value: c.scratch(g.root, t, ir.Int(len(spilled))), Mode: ledger.Read}
 			c.To.Nodes = append(c.To.Nodes, ir.Node{Name: name, Kind: ir.Host, Numbers: spilled, Uses: []ir.Use{{Value: use.Value, Mode: ledger.Write}}})
 		}
-		n.Uses, impl.Args = append(n.Uses, use), append(impl.Args, ir.Arg{Kind: driver.ArgBuffer, Use: use, Words: true})
+		n.Uses, impl.Args = append(n.Uses, use), append(impl.Args, ir.Arg{Kind: driver.ArgBuffer, Use: use, Words: true, Aligned: g.aligned[number]})
 	}
 	for i, size := range k.Sizes {
 		t := launch.TypeFor[int32]()
@@ -102,6 +117,9 @@ func (g *generator) launch(name string, groups *ir.Expr) {
 			t = launch.TypeFor[float32]()
 		}
 		impl.Args = append(impl.Args, ir.Arg{Kind: driver.ArgValue, Type: t, Expr: size})
+	}
+	if g.Warps && 4*k.Shared > kernel.MaxStaticShared {
+		impl.Args = append(impl.Args, ir.Arg{Kind: driver.ArgLocal, Expr: ir.Int(4 * k.Shared)})
 	}
 	n.Impls = []ir.Impl{impl}
 	c.To.Nodes = append(c.To.Nodes, n)

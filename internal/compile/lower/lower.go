@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/compile/ops"
 	"github.com/troupe/troupe/internal/graph/ir"
@@ -20,6 +22,10 @@ type compiler struct {
 	members map[*ops.Node][]*ops.Node
 	sources map[string]*driver.Source
 	checked map[*ir.Expr]bool
+	// packing makes the constants in filled, by their values.
+	packing errgroup.Group
+	filled  map[int]*[]byte
+	packs   map[packKey]*packed
 }
 
 // Graph returns a sealed graph with kernels in place of its operations, after running the passes.
@@ -28,13 +34,14 @@ func Graph(g *ir.Graph, device *driver.Info, passes []ops.Pass) (*ir.Graph, erro
 		return nil, driver.Errorf(driver.ErrUnsupported, "tensor operations cannot be compiled to the language %q", device.Language)
 	}
 	p := ops.From(g)
+	p.Target = target(device, g.Precision)
 	for _, pass := range passes {
 		pass.Run(p)
 	}
 	p.Assign()
 	c := &compiler{
 		Copier: ir.NewCopier(p.Graph), device: device, homes: map[*ops.Node]int{}, members: map[*ops.Node][]*ops.Node{},
-		sources: map[string]*driver.Source{}, checked: map[*ir.Expr]bool{},
+		sources: map[string]*driver.Source{}, checked: map[*ir.Expr]bool{}, filled: map[int]*[]byte{}, packs: map[packKey]*packed{},
 	}
 	c.To.Checks = slices.Clone(g.Checks)
 	settled := c.settle(p.Nodes)
@@ -47,7 +54,20 @@ func Graph(g *ir.Graph, device *driver.Info, passes []ops.Pass) (*ir.Graph, erro
 	}
 	c.To.Outputs = c.Ports(g.Outputs)
 	c.lowerFlags()
+	if err := c.packing.Wait(); err != nil {
+		return nil, err
+	}
+	for v, data := range c.filled {
+		c.To.Values[v].Data = *data
+	}
 	return c.To, c.To.Seal()
+}
+
+func target(device *driver.Info, precision ir.Precision) ops.Target {
+	if device.Language == driver.Go {
+		return cpuTarget
+	}
+	return cudaTarget(device.Limits.CUDAArch, precision)
 }
 
 // settle has a node that is stored anyway stored where a Keep wants it, and returns the Keeps that are then done.
@@ -62,7 +82,7 @@ func (c *compiler) settle(nodes []*ops.Node) map[*ops.Node]bool {
 			continue
 		}
 		from := n.Args[0].Flat()
-		if _, taken := c.homes[from]; !taken && from.Kernel == from && from.Absent == n.Absent && part[from] == measures {
+		if _, taken := c.homes[from]; !taken && from.Kernel == from && from.Planes == nil && from.Narrow == 0 && from.Absent == n.Absent && part[from] == measures {
 			c.homes[from], settled[n] = c.Value(n.Value), true
 		}
 	}
@@ -75,7 +95,9 @@ func (c *compiler) home(n *ops.Node) int {
 	switch {
 	case ok:
 	case n.Kind == ops.Operation:
-		value = c.Add(ir.Value{Name: n.Name, Type: n.Type, Shape: n.Shape, Absent: n.Absent})
+		value = c.Add(ir.Value{Name: n.Name, Type: n.Held(), Shape: n.Shape, Absent: n.Absent})
+	case n.Planes != nil:
+		value = c.Add(ir.Value{Name: n.Name, Role: ir.Constant, Type: n.Type, Shape: n.Shape, Data: channelsLast(n)})
 	case n.Value < 0:
 		value = c.Add(ir.Value{Name: n.Name, Role: ir.Constant, Type: n.Type, Shape: n.Shape, Data: n.Data})
 	default:
@@ -102,10 +124,11 @@ func (c *compiler) compute(root *ops.Node) {
 	tiled := slices.IndexFunc(members, func(n *ops.Node) bool { return n.Tiles })
 	reductions := slices.DeleteFunc(slices.Clone(members), func(n *ops.Node) bool { return !n.Is(ir.Reduce, ir.Contract) })
 	switch {
-	case tiled >= 0 && c.onCPU():
-		c.panels(root, members[tiled])
+	case c.onCPU() && c.forCPU(root):
 	case tiled >= 0:
 		c.tiles(root, members[tiled])
+	case len(reductions) > 0 && c.windowed(root, reductions):
+		c.strips(root, reductions)
 	case len(reductions) > 0:
 		c.rows(root, reductions)
 	case root.InPlace():
@@ -125,17 +148,17 @@ func (c *compiler) compute(root *ops.Node) {
 	case root.Is(ir.Suppress):
 		c.suppress(root)
 	default:
-		c.each(root, root.Size(), func(g *generator, at index, mask value) { g.finish(at, mask, nil) })
+		c.strips(root, nil)
 	}
 }
 
 // flag returns the value that holds the flags of checks on the device, and the first word of a new one.
-func (c *compiler) flag(n *ops.Node) (flags, word int) {
+func (c *compiler) flag(node, text string) (flags, word int) {
 	f := &c.To.Faults
 	if f.Checks == nil {
 		f.Value = c.Add(ir.Value{Name: "faults", Type: ir.Int32})
 	}
-	check := ir.Check{Node: n.Name, Text: n.Text}
+	check := ir.Check{Node: node, Text: text}
 	if !slices.Contains(f.Checks, check) {
 		f.Checks = append(f.Checks, check)
 	}

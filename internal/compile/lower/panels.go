@@ -1,10 +1,24 @@
 package lower
 
 import (
+	"slices"
+
 	"github.com/troupe/troupe/internal/compile/kernel"
 	"github.com/troupe/troupe/internal/compile/ops"
 	"github.com/troupe/troupe/internal/graph/ir"
 )
+
+// cpuTarget has the forms that the CPU's kernels want.
+var cpuTarget = ops.Target{}
+
+// forCPU adds root's kernel if the CPU has one of its own for it, and reports whether it did.
+func (c *compiler) forCPU(root *ops.Node) bool {
+	at := slices.IndexFunc(c.members[root], func(n *ops.Node) bool { return n.Tiles })
+	if at >= 0 {
+		c.panels(root, c.members[root][at])
+	}
+	return at >= 0
+}
 
 // panels adds a product and its epilogue for the CPU. A group packs its operands into panels, a row of
 // lanes at a time, and has the processor's own routine multiply them.
@@ -29,7 +43,7 @@ func (c *compiler) panels(root, n *ops.Node) {
 	eachRow(func(cell value, _ spot) { g.Poke(cell, kernel.PanelC, always, g.Float(0)) })
 	// A window's taps are unrolled, so that their places and masks are worked out once.
 	taps, fixed := ir.Product(p.Inner()[min(1, len(p.Inner())):]).Fixed()
-	if !fixed || taps < 1 || taps > mostTaps {
+	if !fixed || p.channelsInnermost() || taps < 1 || taps > mostTaps {
 		taps = 1
 	}
 	panel := pitch / taps * taps

@@ -13,6 +13,8 @@ type product struct {
 	*ops.Node
 	batch, rows, columns side
 	depth                *ir.Expr
+	// inner has the operands' axes that make up the depth, outermost first.
+	inner []int
 }
 
 // side is some axes of the result, taken as one.
@@ -21,6 +23,8 @@ type side struct {
 	shape   []*ir.Expr
 	size    *ir.Expr
 	operand *ops.Node
+	// packed, if set, holds the operand as tiles.
+	packed *packed
 }
 
 func (c *compiler) asProduct(n *ops.Node) *product {
@@ -33,13 +37,40 @@ func (c *compiler) asProduct(n *ops.Node) *product {
 		return s
 	}
 	both, first, second := n.Axes()
-	p := &product{n, sideOf(both, nil), sideOf(first, n.Args[0]), sideOf(second, n.Args[1]), ir.Product(n.Inner())}
+	p := &product{Node: n, batch: sideOf(both, nil), rows: sideOf(first, n.Args[0]), columns: sideOf(second, n.Args[1]), depth: ir.Product(n.Inner())}
+	for d := range n.Inner() {
+		p.inner = append(p.inner, len(n.Shape)+d)
+	}
+	if p.channelsInnermost() {
+		p.inner = append(p.inner[1:], p.inner[0])
+	}
 	// Neighbouring threads store neighbouring columns.
-	if slices.Compare(reversed(first), reversed(second)) > 0 {
+	if slices.Compare(reversed(first), reversed(second)) > 0 || n.Convolves() && n.Kernel.Planes != nil {
 		p.rows, p.columns = p.columns, p.rows
 	}
 	c.require(n, p.depth.AtMost(ir.Int(ir.MaxElements)), "it sums more than %d products", ir.MaxElements)
 	return p
+}
+
+// channelsInnermost reports whether p is a convolution that reads a picture with its channels last.
+func (p *product) channelsInnermost() bool {
+	if !p.Convolves() {
+		return false
+	}
+	picture := p.Args[1].Source()
+	return picture != nil && picture.Planes != nil
+}
+
+// operandAt returns the coordinates in the operand of s.
+func (g *generator) operandAt(p *product, batch, s spot, k index) []index {
+	at, shape := append(p.coordinates(batch, s), make([]index, len(p.inner))...), make([]*ir.Expr, len(p.inner))
+	for i, d := range p.inner {
+		shape[i] = p.Args[0].Shape[d]
+	}
+	for i, x := range g.unravel(k, shape) {
+		at[p.inner[i]] = x
+	}
+	return at
 }
 
 func reversed(axes []int) []int {
@@ -51,12 +82,17 @@ func reversed(axes []int) []int {
 // spot is a place on a side, and whether the thread has one.
 type spot struct {
 	*side
-	at   []index
-	live value
+	place index
+	at    []index
+	live  value
 }
 
 func (g *generator) spot(s *side, v value) spot {
-	return spot{s, g.unravel(within(v, s.size), s.shape), v.Below(g.Size(s.size))}
+	return g.spotAt(s, within(v, s.size), v.Below(g.Size(s.size)))
+}
+
+func (g *generator) spotAt(s *side, place index, live value) spot {
+	return spot{s, place, g.unravel(place, s.shape), live}
 }
 
 func (p *product) coordinates(spots ...spot) []index {
@@ -71,8 +107,10 @@ func (p *product) coordinates(spots ...spot) []index {
 
 // factor returns an element of the operand of s, or zero.
 func (g *generator) factor(p *product, batch, s spot, k index, live value) value {
-	at := append(p.coordinates(batch, s), g.unravel(k, p.Inner())...)
-	return g.atOrZero(s.operand, at, batch.live.And(s.live).And(live)).Lo
+	if live = batch.live.And(s.live).And(live); s.packed != nil {
+		return g.unpack(s.packed, batch.place, s.place, k, live)
+	}
+	return g.atOrZero(s.operand, g.operandAt(p, batch, s, k), live).Lo
 }
 
 // result returns the place of an element of the product, and whether there is one.

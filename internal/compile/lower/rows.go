@@ -37,14 +37,19 @@ func (g *generator) seat(t team) (row, member value) {
 	return g.Group().Mul(g.Int(groupSize).Shr(g.Size(t.log))).Add(which), g.Lane().Sub(which.Mul(g.Size(t.size)))
 }
 
+// liesTogether reports whether each row of a reduction is one stretch of memory.
+func liesTogether(r *ops.Node) bool {
+	if r.Is(ir.Contract) && len(r.Inner()) > 1 {
+		return r.Size() == ir.One
+	}
+	return slices.ContainsFunc(r.Args, func(x *ops.Node) bool { return x.FastAxis() >= len(r.Shape) })
+}
+
 // teamFor shares out rows that lie together in memory. Others get a thread each, so that
 // neighbours read neighbours, unless they are too few to fill a GPU or too long to sum precisely.
 func (c *compiler) teamFor(r *ops.Node) team {
 	length := ir.Product(r.Inner())
-	together := slices.ContainsFunc(r.Args, func(x *ops.Node) bool { return x.FastAxis() >= len(r.Shape) })
-	if r.Is(ir.Contract) && len(r.Inner()) > 1 {
-		together = r.Size() == ir.One
-	}
+	together := liesTogether(r)
 	switch {
 	case c.onCPU() && together:
 		return teamOf(length.Less(ir.Int(32)).If(ir.One, ir.Int(groupSize)))
@@ -62,51 +67,60 @@ func (c *compiler) teamFor(r *ops.Node) team {
 func (c *compiler) rows(root *ops.Node, reductions []*ops.Node) {
 	g, t := c.start(root, groupSize), c.teamFor(reductions[0])
 	rows, length := reductions[0].Size(), ir.Product(reductions[0].Inner())
+	// Where there are rows to spare, a warp has a whole row of a layer's width, and needs no shared memory.
+	if inner := reductions[0].Inner(); len(inner) > 0 && root.Size() != rows && liesTogether(reductions[0]) {
+		if g.run = c.runFor(root, inner[len(inner)-1]); g.run > 1 {
+			t = teamOf(length.CeilDiv(ir.Int(32)).Max(length.FloorDiv(ir.Int(g.run)).Min(ir.Int(16))))
+		}
+	}
 	c.require(root, length.Max(rows).AtMost(ir.Int(ir.MaxElements)), "it reduces more than %d elements or rows", ir.MaxElements)
 	number, member := g.seat(t)
 	row, live := within(number, rows), number.Below(g.Size(rows))
 
 	// A short row is unrolled whole, so that the passes share their loads.
-	turns, unroll := length.CeilDiv(t.size), 4
-	if n, fixed := turns.Fixed(); fixed && (n <= 9 || n <= 32 && c.unrolls() && len(reductions) == 1) {
+	runs := length.FloorDiv(ir.Int(g.run))
+	turns, unroll := runs.CeilDiv(t.size), 4
+	if n, fixed := turns.Fixed(); fixed && (n <= 9 || n*g.run <= 32 && c.unrolls() && len(reductions) == 1) {
 		unroll = max(n, 1)
 	} else if c.onCPU() {
 		unroll = 1
 	}
-	pass := func(body func(j index, mask value)) {
+	pass := func(body func(run []index, mask value)) {
 		g.repeat(turns, unroll, func(turn, isReal value) {
-			j := turn.Mul(g.Size(t.size)).Add(member)
-			if turns.Mul(t.size) != length {
-				isReal = j.Below(g.Size(length))
+			j, run := turn.Mul(g.Size(t.size)).Add(member), make([]index, g.run)
+			if turns.Mul(t.size) != runs {
+				isReal = j.Below(g.Size(runs))
 			}
-			body(within(j, length), live.And(isReal))
+			for i := range run {
+				run[i] = index{offset: ir.Int(i)}.plus(ir.Int(g.run), within(j, runs))
+			}
+			body(run, live.And(isReal))
 		})
 	}
+	if root.Size() == rows {
+		row = g.inOrder(row)
+	}
 	for _, r := range reductions {
-		fn := r.Fn
-		if r.Is(ir.Contract) {
-			fn = ir.FnAdd
-		}
-		total := g.Accumulator(g.Identity(fn, r.Type))
-		pass(func(j index, mask value) {
-			at := slices.Concat(g.unravel(row, r.Shape), g.unravel(j, r.Inner()))
-			x := kernel.Where(mask, g.at(r.Args[0], narrow(at, r.Args[0]), mask), g.Identity(fn, r.Type))
-			if r.Is(ir.Contract) {
-				y := g.atOrZero(r.Args[1], narrow(at, r.Args[1]), mask)
-				if r.Type == ir.Float32 {
-					total.Set(kernel.Float32(x.Lo.Fma(y.Lo, total.Get().Lo)))
-					return
-				}
-				x = kernel.Apply(ir.FnMul, r.Type, x, y)
+		total := g.Accumulator(g.Identity(combiner(r), r.Type))
+		pass(func(run []index, mask value) {
+			sum := total.Get()
+			for _, j := range run {
+				sum = g.gather(r, sum, row, j, mask, mask)
 			}
-			total.Set(kernel.Apply(fn, r.Type, total.Get(), x))
+			total.Set(sum)
 		})
-		g.reduced[r] = g.Combine(fn, total.Get(), t.size)
+		g.reduced[r] = g.Combine(combiner(r), total.Get(), t.size)
 	}
 	if root.Size() == rows {
 		g.finish(row, live.And(member.Less(g.Int(1))), nil)
 	} else {
-		pass(func(j index, mask value) { g.finish(j.plus(length, row), mask, nil) })
+		pass(func(run []index, mask value) {
+			var cells []cell
+			for _, j := range run {
+				cells = append(cells, cell{flat: j.plus(length, row), mask: mask})
+			}
+			g.finishRun(cells...)()
+		})
 	}
 	g.batch = 16
 	g.launch(root.Name, t.groups(rows))

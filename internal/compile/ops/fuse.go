@@ -46,6 +46,8 @@ type fuser struct {
 	places  map[edge]int
 	// lengths has, for what is computed from a reduction, that one's length.
 	lengths map[*Node]*ir.Expr
+	// chained has the nodes that belong in an attention's kernel.
+	chained map[*Node]bool
 }
 
 // fuse decides which kernel computes each operation. Going backwards, an operation joins the one
@@ -61,7 +63,7 @@ func (p *Program) Assign() {
 }
 
 func (p *Program) assign(enabled bool) {
-	f := fuser{enabled, map[*Node][]use{}, map[*Node]bool{}, map[edge]int{}, map[*Node]*ir.Expr{}}
+	f := fuser{enabled, map[*Node][]use{}, map[*Node]bool{}, map[edge]int{}, map[*Node]*ir.Expr{}, map[*Node]bool{}}
 	chains := map[*Node]int{}
 	for _, n := range p.Nodes {
 		if n.Kind == Operation && len(n.Args) > 0 && n.cheap() {
@@ -70,7 +72,13 @@ func (p *Program) assign(enabled bool) {
 				f.stored[n], chains[n] = true, 0
 			}
 		}
-		if n.Tiles = n.worthTiles(); n.Is(ir.Reduce, ir.Contract) && !n.Tiles {
+		if n.Attention != nil {
+			for _, link := range n.Attention.chain {
+				f.chained[link], f.stored[link] = true, false
+			}
+			n.Attention.Scores.Tiles = true
+		}
+		if n.Tiles = n.Attention == nil && n.worthTiles(); n.reduces() {
 			f.lengths[n] = ir.Product(n.Inner())
 		}
 		for _, arg := range n.Args {
@@ -83,6 +91,8 @@ func (p *Program) assign(enabled bool) {
 		uses := f.uses[n]
 		switch {
 		case n.Kind != Operation && n.Kind != Keep:
+		case f.chained[n] && !n.cheap():
+			f.join(n, uses[0])
 		case n.Kind == Operation && !f.stored[n] && n.cheap():
 			for _, u := range uses {
 				f.want(n, u)
@@ -95,11 +105,14 @@ func (p *Program) assign(enabled bool) {
 	}
 }
 
+// reduces reports whether n is computed by threads that each go along a row.
+func (n *Node) reduces() bool { return n.Is(ir.Reduce, ir.Contract) && !n.Tiles && n.Attention == nil }
+
 // cheap reports whether n costs too little to be stored: a view, a widening, the scaling of a view,
 // or a little arithmetic on coordinates.
 func (n *Node) cheap() bool {
 	switch {
-	case n.Is(ir.Map) && n.spend(32) >= 0:
+	case n.recomputed, n.Is(ir.Map) && n.spend(32) >= 0:
 		return true
 	case n.Maps(ir.FnCast):
 		return n.Type.Size() > n.Args[0].Type.Size()
@@ -122,17 +135,6 @@ func (n *Node) spend(budget int) int {
 	return budget
 }
 
-// source returns what a kernel reads or computes in order to have n, or nil.
-func (n *Node) source() *Node {
-	for n.Kind == Operation && n.cheap() {
-		if len(n.Args) == 0 {
-			return nil
-		}
-		n = n.Args[0]
-	}
-	return n
-}
-
 // InPlace reports whether n is a Join whose parts can be computed in its memory.
 func (n *Node) InPlace() bool {
 	return n.Is(ir.Join) && ir.Product(n.Shape[:n.Axis]) == ir.One && !slices.ContainsFunc(n.Args, func(part *Node) bool {
@@ -144,7 +146,7 @@ func (n *Node) InPlace() bool {
 func (k *fused) readsWith(n *Node) map[*Node]bool {
 	reads := maps.Clone(k.reads)
 	for _, arg := range n.Args {
-		reads[arg.source()] = true
+		reads[arg.Source()] = true
 	}
 	delete(reads, n)
 	delete(reads, nil)
@@ -157,7 +159,7 @@ func (f *fuser) admits(u use, n *Node) bool {
 	switch {
 	case u.repeated, k.operations >= maxOperations, len(k.readsWith(n)) > maxReads, n.InPlace():
 		return false
-	case n.Tiles:
+	case n.Tiles, n.Attention != nil:
 		return ordered && size == whole && !k.tiled && k.reductions == 0
 	case n.Is(ir.Reduce, ir.Contract):
 		length := ir.Product(n.Inner())
@@ -174,8 +176,8 @@ func (f *fuser) admits(u use, n *Node) bool {
 
 func (f *fuser) join(n *Node, u use) {
 	k := u.kernel
-	n.Kernel, k.reads, k.tiled = k.root, k.readsWith(n), k.tiled || n.Tiles
-	if k.operations++; n.Is(ir.Reduce, ir.Contract) && !n.Tiles {
+	n.Kernel, k.reads, k.tiled = k.root, k.readsWith(n), k.tiled || n.Tiles || n.Attention != nil
+	if k.operations++; n.reduces() {
 		k.reductions, k.rows, k.length = k.reductions+1, n.Size(), ir.Product(n.Inner())
 	}
 	f.want(n, u)

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"math"
+	"slices"
 
 	"github.com/troupe/troupe/internal/graph/ir"
 )
@@ -9,6 +10,12 @@ import (
 // FastAxis returns the axis of n along which its reads from memory lie closest together, or -1.
 func (n *Node) FastAxis() int {
 	switch {
+	case n.Planes != nil:
+		for k := range slices.Backward(n.Shape) {
+			if n.Shape[k] != ir.One && ir.Product(n.Shape[k+1:]) == n.Planes[2] {
+				return k
+			}
+		}
 	case n.Stored():
 	case n.Is(ir.Stride, ir.Pad):
 		return n.fastInView()
@@ -25,7 +32,7 @@ func (n *Node) FastAxis() int {
 		return -1
 	case n.Is(ir.Map) && (n.cheap() || n.Kernel != nil):
 		for _, arg := range n.Args {
-			if arg.source() != nil {
+			if arg.Source() != nil {
 				return arg.FastAxis()
 			}
 		}

@@ -16,7 +16,10 @@ type Pass struct {
 }
 
 // Passes lists them in order. Any may be left out.
-var Passes = []Pass{{"fold", fold}, {"simplify", simplify}, {"share", share}, {"prune", prune}, {"merge", merge}, {"fuse", fuse}}
+var Passes = []Pass{
+	{"fold", fold}, {"simplify", simplify}, {"share", share}, {"prune", prune}, {"merge", merge},
+	{"attend", attend}, {"fuse", fuse}, {"layout", layOut}, {"narrow", narrow},
+}
 
 // prune drops what no effect needs.
 func prune(p *Program) {

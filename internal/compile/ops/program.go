@@ -44,13 +44,30 @@ type Node struct {
 	Kernel *Node
 	// Tiles is set, with Kernel, on a Contract that is computed in tiles. Any other is a reduction.
 	Tiles bool
+	// Attention is set on a Contract that is the second product of a fused attention.
+	Attention *Attention
+	// Planes, on a stored node, has its batch, channels and pixels, and says that the channels lie innermost in memory.
+	Planes []*ir.Expr
+	// Narrow, on a stored float32, is the type to which it is rounded there.
+	Narrow ir.Type
+	// recomputed makes a Map cheap.
+	recomputed bool
+}
+
+// Target says which forms a device's kernels want.
+type Target struct {
+	// Attention asks for attention as one kernel, and ChannelsLast for pictures in that order.
+	Attention, ChannelsLast bool
+	// Narrow is the type, if any, to which the operands of products are rounded.
+	Narrow ir.Type
 }
 
 // Program is a graph's nodes, each after its operands, and effects in their order.
 type Program struct {
 	// Graph is the one that was read, with a value added for each copy that a later write made necessary.
-	Graph *ir.Graph
-	Nodes []*Node
+	Graph  *ir.Graph
+	Nodes  []*Node
+	Target Target
 }
 
 // Size returns the number of n's elements.

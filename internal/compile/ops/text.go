@@ -36,6 +36,12 @@ func (p *Program) String() string {
 		if n.Kernel != nil {
 			fmt.Fprintf(&b, " in %%%d", numbers[n.Kernel])
 		}
+		if n.Planes != nil {
+			b.WriteString(" channels last")
+		}
+		if n.Narrow != 0 {
+			fmt.Fprintf(&b, " as %v", n.Narrow)
+		}
 		if n.Name != "" {
 			fmt.Fprintf(&b, " # %q", n.Name)
 		}
@@ -48,6 +54,8 @@ func (n *Node) what() string {
 	switch {
 	case n.Kind != Operation:
 		return [...]string{Constant: "constant", Read: "read", Keep: "keep", Step: "step"}[n.Kind]
+	case n.Attention != nil:
+		return "attention"
 	case n.Is(ir.Map):
 		return n.Fn.String()
 	case n.Is(ir.Reduce, ir.Scan, ir.Scatter):

@@ -1,0 +1,107 @@
+package lower
+
+import (
+	"slices"
+
+	"github.com/troupe/troupe/internal/base/half"
+	"github.com/troupe/troupe/internal/compile/ops"
+	"github.com/troupe/troupe/internal/graph/ir"
+	"github.com/troupe/troupe/internal/work/launch"
+)
+
+// weights is an operand of a product that is known when the graph is built.
+type weights struct {
+	constant *ops.Node
+	// An element's place in the constant is the sum of one from each of these.
+	batches, lines, depths []int
+}
+
+// weightsOf returns the operand of a side, if it shows a constant through even steps along each axis.
+func (c *compiler) weightsOf(p *product, s *side) *weights {
+	g := c.start(p.Kernel, 1)
+	constant := g.shown(s.operand)
+	if constant == nil || constant.Kind != ops.Constant || len(constant.Data) == 0 {
+		return nil
+	}
+	at := make([]index, len(s.operand.Shape))
+	for d, size := range s.operand.Shape {
+		if n, fixed := size.Fixed(); !fixed || n == 0 {
+			return nil
+		}
+		at[d] = within(g.Lane().Plus(d), size)
+	}
+	l, steps := g.locate(s.operand, at, g.Bool(true)), make([]int, len(at))
+	first, even := l.at.offset.Fixed()
+	for _, t := range l.at.terms {
+		d := slices.IndexFunc(at, func(x index) bool { return len(x.terms) == 1 && x.terms[0].atom == t.atom })
+		step, fixed := t.factor.Fixed()
+		if even = even && d >= 0 && fixed; even {
+			steps[d] = step
+		}
+	}
+	// A broadcast would grow when it is packed.
+	if !even || l.mask != g.Bool(true) || s.operand.Size().AtMost(constant.Size()) != ir.One {
+		return nil
+	}
+	places := func(first int, axes []int) []int {
+		list := []int{first}
+		for _, d := range axes {
+			size, _ := s.operand.Shape[d].Fixed()
+			longer := make([]int, 0, len(list)*size)
+			for _, place := range list {
+				for i := range size {
+					longer = append(longer, place+i*steps[d])
+				}
+			}
+			list = longer
+		}
+		return list
+	}
+	return &weights{constant, places(first, p.batch.axes), places(0, s.axes), places(0, p.inner)}
+}
+
+// read fills dst with a line's elements from a depth on, and with zeros past the last line or depth.
+func (w *weights) read(dst []float32, batch, line, depth int) {
+	if clear(dst); line >= len(w.lines) || depth >= len(w.depths) {
+		return
+	}
+	base, depths := w.batches[batch]+w.lines[line], w.depths[depth:min(depth+len(dst), len(w.depths))]
+	switch data := w.constant.Data; w.constant.Type {
+	case ir.Float16:
+		for i, k := range depths {
+			dst[i] = launch.Slice[half.F16](data)[base+k].Float32()
+		}
+	case ir.BFloat16:
+		for i, k := range depths {
+			dst[i] = launch.Slice[half.BF16](data)[base+k].Float32()
+		}
+	default:
+		floats := launch.Slice[float32](data)
+		for i, k := range depths {
+			dst[i] = floats[base+k]
+		}
+	}
+}
+
+// constant adds one of count elements to the graph. fill runs beside the rest of the compiler.
+func (c *compiler) constant(name string, t ir.Type, count int, fill func(data []byte) error) int {
+	v := c.Add(ir.Value{Name: name, Role: ir.Constant, Type: t, Shape: []*ir.Expr{ir.Int(count)}})
+	data := new([]byte)
+	c.filled[v] = data
+	c.packing.Go(func() error {
+		*data = ir.NewData(count * t.Size())
+		return ir.At(fill(*data), "constant", name)
+	})
+	return v
+}
+
+// channelsLast returns the data of a constant in the order that its Planes ask for.
+func channelsLast(n *ops.Node) []byte {
+	channels, _ := n.Planes[1].Fixed()
+	pixels, _ := n.Planes[2].Fixed()
+	data, size := ir.NewData(len(n.Data)), n.Type.Size()
+	for i := range channels * pixels {
+		copy(data[(i%pixels*channels+i/pixels)*size:][:size], n.Data[i*size:])
+	}
+	return data
+}
