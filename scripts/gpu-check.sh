@@ -5,10 +5,10 @@
 #   scripts/gpu-check.sh build DIR         only build, for a machine without Go
 #   scripts/gpu-check.sh run DIR [PART...] run what was built, from a copy of the checkout
 #
-# The parts are: tests sanitize launch graph recovery chaos search memory python guest vulkan pocl onnx batches exit.
+# The parts are: tests sanitize launch graph recovery chaos search memory python guest vulkan pocl twins onnx twocores exit.
 # The default is all. The C baselines need cc and the CUDA headers (CUDA_HOME), and the
-# parts memory, python, guest, onnx and batches need PyTorch, CuPy, torchvision and transformers. DEVICES lists
-# the devices on which batches compares whole batches with PyTorch: cuda:0.
+# parts memory, python, guest, twins, onnx and twocores need PyTorch, CuPy, torchvision, transformers and
+# ONNX Runtime. The part twins leaves its figures for onnx, which runs on DEVICES: cuda:0,cpu:0.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
@@ -72,14 +72,16 @@ part() {
   guest) check python3 driver/cuda/testdata/guest/host.py "$bin/libguest.so" ;;
   vulkan) check "$bin/vulkan-launch" cmd/demo/internal/measure/kernels.spv && bench --device vulkan:0 --only launch ;;
   pocl) check "$bin/opencl-launch" cpu && bench --device "${POCL_ID:-opencl:1}" --only launch ;;
+  twins) check python3 bench/onnx/torch_twin.py "$nets" ;;
   onnx)
-    # The first line has an empty cache of compiled kernels, and the rest a warm one.
-    check python3 bench/onnx/torch_twin.py "$bin/nets" squeezenet1_1 mobilenet_v2 resnet18 {minilm,bert}{,+dynamo} &&
-      check env CUDA_CACHE_PATH="$(mktemp -d "$bin/cache.XXXX")" sh -c '"$0" -devices cuda:0 "$1"/bert && "$0" -devices cuda:0,cpu:0 "$1"/*' "$bin/onnx" "$bin/nets"
+    # With an empty cache of compiled kernels, the time to build is a first start's.
+    check python3 bench/onnx/torch_twin.py "$nets" --steps export &&
+      check env CUDA_CACHE_PATH="$(mktemp -d "$bin/cache.XXXX")" "$bin/onnx" -devices "${DEVICES:-cuda:0,cpu:0}" -isolate "$nets"/*/ &&
+      check "$bin/onnx" -devices cuda:0 -precision f16 -batch 32 -overlap -shapes 200 "$nets/bert"
     ;;
-  batches)
-    check python3 bench/onnx/torch_twin.py "$bin/batches" mobilenet_v2@32 resnet50@64 --repeat 10 &&
-      check "$bin/onnx" -devices "${DEVICES:-cuda:0}" "$bin"/batches/*
+  twocores)
+    check taskset -c 0,1 python3 bench/onnx/torch_twin.py "$nets" --steps export,cpu &&
+      check taskset -c 0,1 "$bin/onnx" -devices cpu:0 "$nets"/*/
     ;;
   exit) check env -C tests/exit TROUPE_EXIT_PREBUILT="$bin/exit" "$bin/exit.test" ;;
   *) echo "there is no part \"$1\"" >&2 && failed=1 ;;
@@ -96,7 +98,8 @@ if [ "$mode" != run ]; then
   built=$?
   [ "$built" = 0 ] && [ "$mode" = both ] || exit "$built"
 fi
-[ $# -gt 0 ] || set -- tests sanitize launch graph recovery chaos search memory python guest vulkan pocl onnx batches exit
+[ $# -gt 0 ] || set -- tests sanitize launch graph recovery chaos search memory python guest vulkan pocl twins onnx twocores exit
+nets=$bin/nets
 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader
 for name in "$@"; do
   printf '\n== %s (%ds)\n' "$name" "$SECONDS"

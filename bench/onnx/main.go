@@ -1,165 +1,143 @@
-// Onnx checks and times the networks that torch_twin.py exports, from a host array
-// to a host array, and prints a line of JSON for each network and device:
+// Onnx checks and times the networks that torch_twin.py exports, from pinned host memory to
+// pinned host memory, and prints each time beside its twin's and its target:
 //
 //	python3 bench/onnx/torch_twin.py nets
-//	go run ./bench/onnx -devices cuda:0,cpu:0 nets/*
+//	go run ./bench/onnx -devices cuda:0,cpu:0 -isolate -shapes 200 nets/*/
 //
-// Networks after the folder, such as resnet50@64 for a batch of 64, replace the script's own.
-//
-// It fails if an output is not within rtol 1e-3 and atol 1e-4 of PyTorch's.
+// A case fails if a float32 output is not within rtol 1e-3 and atol 1e-4 of PyTorch's, or if
+// the error in a lower precision is more than twice PyTorch's own. The other cases still run.
+// A time that misses its target is marked, and is no failure.
 package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/troupe/troupe"
-	"github.com/troupe/troupe/driver/cpu"
-	"github.com/troupe/troupe/driver/cuda"
-	"github.com/troupe/troupe/driver/opencl"
-	"github.com/troupe/troupe/driver/vulkan"
-	"github.com/troupe/troupe/internal/base/opaque"
-	"github.com/troupe/troupe/internal/npy"
-	"github.com/troupe/troupe/onnx"
+	"github.com/troupe/troupe/driver/isolate"
 )
 
 var (
-	devices = flag.String("devices", "cuda:0,cpu:0", "the devices, with commas between them")
-	period  = flag.Duration("time", 500*time.Millisecond, "how long to time each network on each device")
-	profile = flag.Bool("profile", false, "add each node's time on the device, which rules out replay")
+	devices    = list("devices", "cuda:0,cpu:0", "the devices", func(id string) (string, error) { return id, nil })
+	precisions = list("precision", "f32,f16", "the precisions on CUDA, of f32, tf32, f16 and bf16", parsePrecision)
+	batches    = list("batch", "", "the sizes of batch (default 1,32, or 1,8 on the CPU)", parseBatch)
+	period     = flag.Duration("time", 300*time.Millisecond, "how long to time each case")
+	limit      = flag.Duration("limit", 2*time.Minute, "how long a case may take before it fails")
+	isolated   = flag.Bool("isolate", false, "also time each case in a worker process")
+	overlap    = flag.Bool("overlap", false, "also time two callers at once, whose copies overlap each other's kernels")
+	profile    = flag.Bool("profile", false, "also list each node's time on the device, without replay")
+	shapes     = flag.Int("shapes", 0, "also run each text encoder on `N` random shapes, against the same shapes repeated")
+	skip       = flag.Int("skip", 0, "leave out the first `N` cases, of which one has failed")
 )
 
-type result struct {
-	Network string  `json:"network"`
-	Device  string  `json:"device"`
-	Name    string  `json:"name"`
-	Median  float64 `json:"median_us"`
-	// P99 is left out if there are too few runs to tell it from the slowest.
-	P99 float64 `json:"p99_us,omitempty"`
-	// Load is the time to read and translate the file, and First that from the file to the first result.
-	Load  float64 `json:"load_ms"`
-	First float64 `json:"first_ms"`
-	// Steps counts the kernels and joins of a run, and Replays the native graphs that they ran as.
-	Steps   int `json:"steps"`
-	Replays int `json:"replays"`
-	// Error is the largest, as a share of the tolerance.
-	Error float64  `json:"error"`
-	Nodes []string `json:"nodes,omitempty"`
+// list defines a flag of items with commas between them.
+func list[T any](name, usual, usage string, parse func(string) (T, error)) *[]T {
+	items := new([]T)
+	set := func(text string) error {
+		*items = nil
+		for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' }) {
+			item, err := parse(word)
+			if err != nil {
+				return err
+			}
+			*items = append(*items, item)
+		}
+		return nil
+	}
+	if usual != "" {
+		_ = set(usual) // a default is well formed
+		usage += " (default " + usual + ")"
+	}
+	flag.Func(name, usage, set)
+	return items
 }
 
-func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1e3 }
+func parsePrecision(text string) (p troupe.Precision, err error) {
+	err = p.UnmarshalText([]byte(text))
+	return p, err
+}
+
+func parseBatch(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 {
+		return 0, errors.New("a batch is a count from 1")
+	}
+	return n, nil
+}
+
+// A benchCase gives a line of figures, an error, or both.
+type benchCase struct {
+	on    *device
+	label string
+	run   func(context.Context) (line string, err error)
+}
 
 func main() {
+	isolate.Main(backEnds()...)
 	if flag.Parse(); flag.NArg() == 0 {
 		fmt.Fprintln(os.Stderr, "onnx: name the folders that torch_twin.py wrote")
 		os.Exit(2)
 	}
-	for id := range strings.SplitSeq(*devices, ",") {
-		if err := onDevice(context.Background(), id); err != nil {
-			fmt.Fprintln(os.Stderr, "onnx:", err)
-			os.Exit(1)
+	var cases []benchCase
+	for _, id := range *devices {
+		d := &device{id: id}
+		for _, folder := range flag.Args() {
+			if filepath.Base(folder) == "products" {
+				cases = append(cases, productCases(d, folder)...)
+			} else if info, err := os.Stat(folder); err != nil || info.IsDir() {
+				cases = append(cases, networkCases(d, folder)...)
+			}
 		}
+	}
+	failed := *skip > 0
+	for i := *skip; i < len(cases); i++ {
+		c := cases[i]
+		if err := c.try(); err != nil {
+			failed = true
+			fmt.Printf("%s  FAILED: %v\n", c.heading(), err)
+			if errors.Is(err, troupe.ErrDeviceLost) || errors.Is(err, context.DeadlineExceeded) {
+				startOver(i + 1)
+			}
+		}
+		if i+1 == len(cases) || cases[i+1].on != c.on {
+			c.on.close()
+		}
+	}
+	if failed {
+		os.Exit(1)
 	}
 }
 
-func onDevice(ctx context.Context, id string) (err error) {
-	rt, err := troupe.Open(ctx, troupe.WithDrivers(cuda.Driver(), opencl.Driver(), vulkan.Driver(), cpu.Driver()), troupe.WithDevices(id))
-	if err != nil {
+func (c benchCase) heading() string { return fmt.Sprintf("%-7s %-26s", c.on.id, c.label) }
+
+func (c benchCase) try() error {
+	ctx, cancel := context.WithTimeout(context.Background(), *limit)
+	defer cancel()
+	if err := c.on.open(ctx); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, rt.Close(ctx)) }()
-	session, err := rt.NewSession(ctx, troupe.SessionOptions{Profile: *profile})
-	if err != nil {
-		return err
+	line, err := c.run(ctx)
+	if line != "" {
+		fmt.Println(c.heading(), line)
 	}
-	for _, dir := range flag.Args() {
-		r := result{Network: filepath.Base(dir), Device: id, Name: rt.Devices()[0].Info().Name}
-		if err := r.measure(ctx, session, dir); err != nil {
-			return fmt.Errorf("%s on %s: %w", dir, id, err)
-		}
-		if err := json.NewEncoder(os.Stdout).Encode(r); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
-func (r *result) measure(ctx context.Context, session *troupe.Session, dir string) error {
-	y, err := npy.ReadFile(filepath.Join(dir, "output_0.npy"))
-	if err != nil {
-		return err
+// startOver goes on in a new program, since a fault or a hung kernel ends CUDA in this one.
+func startOver(next int) {
+	self, err := os.Executable()
+	if err == nil {
+		flags := os.Args[:len(os.Args)-flag.NArg()]
+		err = syscall.Exec(self, slices.Concat(flags, []string{"-skip", strconv.Itoa(next)}, flag.Args()), os.Environ())
 	}
-	begun := time.Now()
-	net, err := onnx.Load(filepath.Join(dir, "model.onnx"))
-	if err != nil {
-		return err
-	}
-	r.Load = milliseconds(time.Since(begun))
-	model, err := session.Build(ctx, net.Graph)
-	if err != nil {
-		return err
-	}
-	in := troupe.Tensors{}
-	for i, port := range net.Inputs {
-		x, err := npy.ReadFile(filepath.Join(dir, fmt.Sprintf("input_%d.npy", i)))
-		if err != nil {
-			return err
-		}
-		in[port.Name] = opaque.Wrap[troupe.Tensor](x.Tensor())
-	}
-	const warmUp = 3
-	var times []time.Duration
-	for spent := time.Duration(0); len(times) <= 2*warmUp || spent < *period; {
-		start := time.Now()
-		if _, err := model.Run(ctx, in); err != nil {
-			return err
-		}
-		if times = append(times, time.Since(start)); len(times) > warmUp {
-			spent += times[len(times)-1]
-		} else if len(times) == 1 {
-			r.First = milliseconds(time.Since(begun))
-		}
-	}
-	times = slices.Sorted(slices.Values(times[warmUp:]))
-	r.Median = float64(times[len(times)/2].Nanoseconds()) / 1e3
-	if len(times) > 100 {
-		r.P99 = float64(times[len(times)*99/100].Nanoseconds()) / 1e3
-	}
-
-	out, trace, err := model.Trace(ctx, in)
-	if err != nil {
-		return err
-	}
-	r.Replays = trace.Replays
-	for _, n := range trace.Nodes {
-		if !n.Skip {
-			r.Steps++
-		}
-		if n.Time > 0 {
-			r.Nodes = append(r.Nodes, fmt.Sprintf("%s %v", n.Name, n.Time))
-		}
-	}
-	return errors.Join(r.compare(out[net.Outputs[0].Name], y), model.Close(ctx))
-}
-
-func (r *result) compare(got troupe.Tensor, want *npy.Array) error {
-	if !slices.Equal(got.Shape(), want.Shape) {
-		return fmt.Errorf("the output is %v, and PyTorch's is %v", got.Shape(), want.Shape)
-	}
-	for i, w := range npy.View[float32](want) {
-		r.Error = max(r.Error, math.Abs(float64(troupe.Data[float32](got)[i]-w))/(1e-4+1e-3*math.Abs(float64(w))))
-	}
-	if r.Error > 1 || math.IsNaN(r.Error) {
-		return fmt.Errorf("the output differs from PyTorch's by %.3g times the tolerance", r.Error)
-	}
-	return nil
+	fmt.Fprintln(os.Stderr, "onnx: cannot start over:", err)
 }

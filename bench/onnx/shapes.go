@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe"
+	"github.com/troupe/troupe/internal/npy"
+)
+
+const maxBatch, minLength, maxLength = 32, 8, 256
+
+// randomShapes is a text encoder on shapes that do not repeat.
+type randomShapes struct {
+	on        *device
+	folder    string
+	precision troupe.Precision
+}
+
+func (c randomShapes) run(ctx context.Context) (string, error) {
+	n, err := c.on.load(ctx, c.folder)
+	if err != nil {
+		return "", err
+	}
+	m, _, err := n.model(ctx, variant{rt: c.on.own, precision: c.precision})
+	if err != nil {
+		return "", err
+	}
+	ids := npy.View[int64](n.inputs[0])
+	ids, mask := slices.Repeat(ids, maxBatch*maxLength/len(ids)+1), slices.Repeat([]int64{1}, maxBatch*maxLength)
+	random := rand.New(rand.NewPCG(1, 2))
+	draws := make([]troupe.Tensors, 2**shapes)
+	for i := range draws {
+		batch, length := 1+random.IntN(maxBatch), minLength+random.IntN(maxLength-minLength+1)
+		draws[i] = troupe.Tensors{
+			n.Inputs[0].Name: troupe.NewTensor(ids[:batch*length], batch, length),
+			n.Inputs[1].Name: troupe.NewTensor(mask[:batch*length], batch, length),
+		}
+	}
+	// The first half fills the caches, and the second is timed.
+	timed := draws[*shapes:]
+	if _, err := m.once(ctx, draws[:*shapes]); err != nil {
+		return "", err
+	}
+	before := c.memory()
+	fresh, err := m.once(ctx, timed)
+	if err != nil {
+		return "", err
+	}
+	after, repeated := c.memory(), 0.0
+	for _, in := range timed {
+		us, err := m.median(ctx, in, 0)
+		if err != nil {
+			return "", err
+		}
+		repeated += us / float64(len(timed))
+	}
+	return fmt.Sprintf("%9.1f µs  repeated %.1f  keeps %.0f%% (≥ 80 %s)  MiB of device, pinned, heap, resident: %.1f → %.1f",
+		fresh, repeated, 100*repeated/fresh, verdict(repeated >= 0.8*fresh), before, after), nil
+}
+
+// once returns the mean microseconds of a run of each.
+func (m model) once(ctx context.Context, runs []troupe.Tensors) (float64, error) {
+	start := time.Now()
+	for _, in := range runs {
+		if _, err := m.Run(ctx, in); err != nil {
+			return 0, err
+		}
+	}
+	return micros(time.Since(start)) / float64(len(runs)), nil
+}
+
+func (c randomShapes) memory() (mebibytes []float64) {
+	debug.FreeOSMemory()
+	var heap runtime.MemStats
+	runtime.ReadMemStats(&heap)
+	var size, resident int
+	if text, err := os.ReadFile("/proc/self/statm"); err == nil {
+		_, _ = fmt.Sscan(string(text), &size, &resident) // it stays zero where the system does not say
+	}
+	stats := c.on.own.Devices()[0].MemoryStats()
+	for _, bytes := range []int{stats.Reserved, stats.HostReserved, int(heap.HeapAlloc), resident * os.Getpagesize()} {
+		mebibytes = append(mebibytes, float64(bytes)/(1<<20))
+	}
+	return mebibytes
+}
