@@ -53,6 +53,10 @@ func (p *program) input(t troupe.Tensor) array {
 			shape[d] = troupe.Symbol(name("n", size))
 		}
 	}
+	return p.declare(t, shape)
+}
+
+func (p *program) declare(t troupe.Tensor, shape []troupe.Expr) array {
 	key := name("x", len(p.order))
 	p.in[key], p.order = t, append(p.order, opaque.Open(t))
 	return tensor.Of(p.Input(key, t.Type(), shape...))

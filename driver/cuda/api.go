@@ -48,7 +48,7 @@ type api struct {
 	eventCreate, eventDestroy, eventRecord, eventQuery, eventSynchronize, eventElapsedTime function
 
 	graphCreate, graphDestroy, graphInstantiate, graphExecDestroy, graphUpload, graphLaunch function
-	addKernelNode, addCopyNode, addFillNode, addChildNode                                   function
+	addKernelNode, addCopyNode, addFillNode, addChildNode, addEdges                         function
 	setKernelNode, setCopyNode, setFillNode, setChildNode                                   function
 	beginCapture, endCapture, swapCaptureMode                                               function
 }
@@ -114,6 +114,7 @@ func (cu *api) symbols() map[string]*function {
 		"cuGraphUpload":                      &cu.graphUpload,
 		"cuGraphLaunch":                      &cu.graphLaunch,
 		"cuGraphAddKernelNode_v2":            &cu.addKernelNode,
+		"cuGraphAddDependencies_v2?":         &cu.addEdges,
 		"cuGraphAddMemcpyNode":               &cu.addCopyNode,
 		"cuGraphAddMemsetNode":               &cu.addFillNode,
 		"cuGraphAddChildGraphNode":           &cu.addChildNode,

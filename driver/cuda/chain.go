@@ -28,7 +28,11 @@ type chain struct {
 }
 
 // queueChains are built when first needed.
-type queueChains struct{ long, short, lone chain }
+// The second of each pair is for kernels that start early.
+type queueChains struct {
+	long, short [2]chain
+	lone        chain
+}
 
 // pick returns a chain for the first n of cmds, or nil and 1. Only the first launch of
 // a chain may wait, and only the last may signal.
@@ -43,17 +47,27 @@ func (s *queueChains) pick(cmds []*driver.Command, idle bool) (c *chain, n int) 
 	}
 	switch {
 	case n == longChain:
-		return &s.long, n
+		return &s.long[kindOf(cmds[:n])], n
 	case n >= shortChain:
-		return &s.short, shortChain
+		return &s.short[kindOf(cmds[:shortChain])], shortChain
 	case n > 0 && idle: // behind other work, starting sooner is worth nothing
 		return &s.lone, 1
 	}
 	return nil, 1
 }
 
+// kindOf returns 1 if all of cmds start early, and otherwise 0.
+func kindOf(cmds []*driver.Command) int {
+	for _, cmd := range cmds {
+		if !startsEarly(cmd) {
+			return 0
+		}
+	}
+	return 1
+}
+
 func (s *queueChains) forget(cu *api) error {
-	return cmp.Or(s.long.forget(cu), s.short.forget(cu), s.lone.forget(cu))
+	return cmp.Or(s.long[0].forget(cu), s.long[1].forget(cu), s.short[0].forget(cu), s.short[1].forget(cu), s.lone.forget(cu))
 }
 
 // launchChain launches all of cmds or none: like any launch, a graph's is taken to have
@@ -88,14 +102,21 @@ func (q *queue) buildChain(c *chain, cmds []*driver.Command) error {
 		return err
 	}
 	var previous *uintptr
+	var waits uintptr
+	early := kindOf(cmds) == 1
 	for i, cmd := range cmds {
 		c.node = q.kernelNode(cmd)
 		err := cu.addKernelNode.do(uintptr(unsafe.Pointer(&c.nodes[i])), c.graph,
-			uintptr(unsafe.Pointer(previous)), uintptr(min(i, 1)), uintptr(unsafe.Pointer(&c.node)))
+			uintptr(unsafe.Pointer(previous)), waits, uintptr(unsafe.Pointer(&c.node)))
+		if err == nil && early && i > 0 {
+			err = cu.addEarlyEdge(c.graph, c.nodes[i-1], c.nodes[i])
+		}
 		if err != nil {
 			return err
 		}
-		previous = &c.nodes[i]
+		if !early {
+			previous, waits = &c.nodes[i], 1
+		}
 	}
 	return cu.graphInstantiate.do(uintptr(unsafe.Pointer(&c.exec)), c.graph, 0)
 }

@@ -80,6 +80,8 @@ type kernel struct {
 	alone bool
 	// prints is set unless the kernel certainly does not.
 	prints bool
+	// early is set if it may start before another such kernel has ended.
+	early bool
 }
 
 func (k *kernel) Info() driver.KernelInfo { return k.info }
@@ -101,6 +103,7 @@ func (p *program) Kernel(name string) (driver.Kernel, error) {
 		}
 		entry, readable := p.entries[symbol]
 		k.prints = p.prints && (!readable || entry.calls())
+		k.early = strings.Contains(entry.body, earlyMark) && p.ctx.cu.addEdges.Proc != 0
 		return cmp.Or(p.readLimits(k), p.readParams(k, symbol))
 	})
 	if err != nil {

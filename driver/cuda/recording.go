@@ -44,12 +44,16 @@ func (r *recording) build(steps []driver.Step) error {
 	if err := cu.graphCreate.do(uintptr(unsafe.Pointer(&r.graph)), 0); err != nil {
 		return err
 	}
-	var after []uintptr
+	var after, overlaps []uintptr
 	for i := range r.nodes {
 		n := &r.nodes[i]
-		after = after[:0]
+		after, overlaps = after[:0], overlaps[:0]
 		for _, earlier := range n.after {
-			after = append(after, r.nodes[earlier].handle)
+			if startsEarly(steps[i].Command) && startsEarly(steps[earlier].Command) {
+				overlaps = append(overlaps, r.nodes[earlier].handle)
+			} else {
+				after = append(after, r.nodes[earlier].handle)
+			}
 		}
 		err := r.bind(n, steps[i].Command, func(w work) error {
 			var first *uintptr // the driver wants null for none
@@ -59,6 +63,11 @@ func (r *recording) build(steps []driver.Step) error {
 			return w.add.do(uintptr(unsafe.Pointer(&n.handle)), r.graph,
 				uintptr(unsafe.Pointer(first)), uintptr(len(after)), w.params, r.q.ctx.handle)
 		})
+		for _, earlier := range overlaps {
+			if err == nil {
+				err = cu.addEarlyEdge(r.graph, earlier, n.handle)
+			}
+		}
 		if err != nil {
 			return err
 		}

@@ -206,7 +206,7 @@ func (p *ptx) inline(in *kernel.Instr, result string) {
 			p.WriteString(p.name(operands[n]))
 		}
 	}
-	if !strings.HasSuffix(in.Text, "}") {
+	if !strings.HasSuffix(in.Text, ";}") {
 		p.WriteByte(';')
 	}
 	p.WriteByte('\n')

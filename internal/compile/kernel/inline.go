@@ -55,7 +55,8 @@ func (b *Builder) Reside(groups int) { b.kernel.Resident = groups }
 // Until then a kernel may touch no memory but its own and constants. Only from Hopper on does one start early.
 func (b *Builder) AwaitEarlier() {
 	if b.Arch >= 90 {
-		b.perform("griddepcontrol.wait; griddepcontrol.launch_dependents")
+		// The driver's package looks for this register's name.
+		b.perform(".reg .pred %may_start_early; griddepcontrol.wait; griddepcontrol.launch_dependents")
 	}
 }
 

@@ -23,9 +23,10 @@ type compiler struct {
 	sources map[string]*driver.Source
 	checked map[*ir.Expr]bool
 	// packing makes the constants in filled, by their values.
-	packing errgroup.Group
-	filled  map[int]*[]byte
-	packs   map[packKey]*packed
+	packing    errgroup.Group
+	filled     map[int]*[]byte
+	packs      map[packKey]*packed
+	shortlists map[shortlistKey][]tiling
 }
 
 // Graph returns a sealed graph with kernels in place of its operations, after running the passes.
@@ -42,6 +43,7 @@ func Graph(g *ir.Graph, device *driver.Info, passes []ops.Pass) (*ir.Graph, erro
 	c := &compiler{
 		Copier: ir.NewCopier(p.Graph), device: device, homes: map[*ops.Node]int{}, members: map[*ops.Node][]*ops.Node{},
 		sources: map[string]*driver.Source{}, checked: map[*ir.Expr]bool{}, filled: map[int]*[]byte{}, packs: map[packKey]*packed{},
+		shortlists: map[shortlistKey][]tiling{},
 	}
 	c.To.Checks = slices.Clone(g.Checks)
 	settled := c.settle(p.Nodes)
@@ -122,11 +124,16 @@ func (c *compiler) require(n *ops.Node, holds *ir.Expr, format string, args ...a
 func (c *compiler) compute(root *ops.Node) {
 	members := c.members[root]
 	tiled := slices.IndexFunc(members, func(n *ops.Node) bool { return n.Tiles })
+	attends := slices.IndexFunc(members, func(n *ops.Node) bool { return n.Attention != nil })
 	reductions := slices.DeleteFunc(slices.Clone(members), func(n *ops.Node) bool { return !n.Is(ir.Reduce, ir.Contract) })
 	switch {
 	case c.onCPU() && c.forCPU(root):
+	case attends >= 0:
+		c.attention(members[attends])
+	case tiled >= 0 && c.arch() > 0:
+		c.tuned(members[tiled])
 	case tiled >= 0:
-		c.tiles(root, members[tiled])
+		c.tiles(c.asProduct(members[tiled]), ir.One)
 	case len(reductions) > 0 && c.windowed(root, reductions):
 		c.strips(root, reductions)
 	case len(reductions) > 0:

@@ -19,7 +19,7 @@ func operandType(p ir.Precision) ir.Type {
 }
 
 func cudaTarget(arch int, asked ir.Precision) (t ops.Target) {
-	t.ChannelsLast = arch > 0
+	t.ChannelsLast, t.Attention = arch > 0, arch > 0
 	if narrow := operandType(honoured(arch, asked)); narrow != ir.Float32 {
 		t.Narrow = narrow
 	}

@@ -119,8 +119,9 @@ func (p *product) result(batch, row, column spot) (index, value) {
 }
 
 // peel returns the group's place along each of some counts, fastest first, and what is left.
-func (g *generator) peel(counts ...*ir.Expr) (places []value) {
-	rest := g.Group()
+func (g *generator) peel(counts ...*ir.Expr) []value { return g.peelOff(g.Group(), counts...) }
+
+func (g *generator) peelOff(rest value, counts ...*ir.Expr) (places []value) {
 	for _, count := range counts {
 		quotient, remainder := rest.DivMod(g.Size(count.Max(ir.One)))
 		if rest = quotient; count == ir.One {

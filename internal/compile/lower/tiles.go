@@ -31,9 +31,9 @@ func (c *compiler) shares(tiles, panels *ir.Expr) *ir.Expr {
 	return panels.Less(ir.Int(least)).If(ir.One, saved.Less(ir.Int(5)).If(ir.One, wanted))
 }
 
-// tiles adds a product and its epilogue for a GPU.
-func (c *compiler) tiles(root, n *ops.Node) {
-	p, panel := c.asProduct(n), maxPanel
+// tiles adds a product and its epilogue for any GPU, which runs where chosen is not zero.
+func (c *compiler) tiles(p *product, chosen *ir.Expr) {
+	root, n, panel := p.Kernel, p.Node, maxPanel
 	if depth, fixed := p.depth.Fixed(); fixed && depth < maxPanel {
 		panel = max((depth+15)/16*16, 16)
 	} else if taps := ir.Product(p.Inner()[min(1, len(p.Inner())):]); (taps == ir.Int(3) || taps == ir.Int(9)) && !p.channelsInnermost() && p.rows.packed == nil && p.columns.packed == nil {
@@ -54,7 +54,7 @@ func (c *compiler) tiles(root, n *ops.Node) {
 	whole := shares.Equal(ir.One)
 	partial := -1
 	if whole != ir.One {
-		partial = c.scratch(root, ir.Float32, whole.If(nil, shares), p.Size())
+		partial = c.scratch(root, ir.Float32, whole.If(nil, chosen.If(shares, nil)), p.Size())
 	}
 	g.Barrier()
 	lane := g.Lane()
@@ -79,11 +79,11 @@ func (c *compiler) tiles(root, n *ops.Node) {
 			g.write(partial, place[2].Mul(g.Size(p.Size())).Add(g.emit(flat)), live.And(alone.Not()), kernel.Float32(total))
 		}
 	})
-	g.launch(root.Name, tiles.Mul(shares))
+	g.launch(root.Name, chosen.If(tiles.Mul(shares), nil))
 	if whole == ir.One {
 		return
 	}
-	c.each(root, whole.If(nil, p.Size()), func(g *generator, flat index, mask value) {
+	c.each(root, whole.If(nil, chosen.If(p.Size(), nil)), func(g *generator, flat index, mask value) {
 		total := g.Var(g.Float(0))
 		g.repeat(shares, 8, func(share, isReal value) {
 			total.Set(total.Get().Add(g.read(partial, share.Mul(g.Size(p.Size())).Add(g.emit(flat)), mask.And(isReal)).Lo))

@@ -1,0 +1,183 @@
+package lower
+
+import (
+	"github.com/troupe/troupe/internal/compile/kernel"
+	"github.com/troupe/troupe/internal/graph/ir"
+	"github.com/troupe/troupe/internal/work/ledger"
+)
+
+const warpSize = 32
+
+// seatInWarp returns a lane's row among 8 and its place among the 4 in that row, and the gaps to the other lanes
+// there. Tensor cores fix these. Without them, lanes that read the same words are paired as shared memory serves them fastest.
+func (g *generator) seatInWarp(precision ir.Precision) (seat seatInTile, gaps [2]int) {
+	bits := func(shift, mask int64) value { return g.Lane().Shr(g.Int(shift)).And(g.Int(mask)) }
+	if precision == ir.F32 {
+		return seatInTile{bits(1, 1).Or(bits(2, 6)), bits(0, 1).Or(bits(1, 2))}, [2]int{1, 4}
+	}
+	return seatInTile{bits(2, 7), bits(0, 3)}, [2]int{1, 2}
+}
+
+// warps adds a product in which a group has one tile, and each warp some rows of one band. All threads
+// load, some steps ahead of the one that they multiply.
+func (c *compiler) warps(m *matrices, chosen *ir.Expr) {
+	g := c.start(m.Kernel, m.down*m.width/band*warpSize)
+	g.Reside(m.resident)
+	g.Share(m.stages * m.stageBytes() / 4)
+	at, rows, ahead := g.cornerOf(m, g.Group()), m.height/m.down, m.stages-1
+	down, across := g.Lane().Shr(g.Int(5)).DivMod(g.Int(int64(m.width / band)))
+	seat, _ := g.seatInWarp(m.precision)
+	sums := g.zeros(rows/16, band/2)
+	stageOf := func(step value) kernel.Slot {
+		_, stage := step.DivMod(g.Int(int64(m.stages)))
+		return kernel.Slot{At: stage.Times(m.stageBytes())}
+	}
+	g.Loop(m.steps().Add(ir.Int(ahead)), func(step value) {
+		g.AwaitCopies(ahead - 1)
+		g.Barrier()
+		puts := g.stageBoth(m, at, step, stageOf(step))
+		g.CommitCopies()
+		g.If(g.Int(int64(ahead-1)).Less(step), func() {
+			base := stageOf(step.Plus(1)).At
+			x, y := kernel.Slot{At: base.Add(down.Times(rows * lineBytes))}, kernel.Slot{At: base.Add(across.Times(band * lineBytes)), Offset: m.height * lineBytes}
+			if m.precision == ir.F32 {
+				g.multiplyFloats(m, x, y, seat, sums)
+			} else {
+				g.multiplyFragments(m, x, y, sums)
+			}
+		})
+		for _, put := range puts {
+			put()
+		}
+	})
+	g.AwaitCopies(0)
+	seat.row = at.top.Add(down.Times(rows)).Add(seat.row)
+	g.epilogue(m, at.batch, seat, at.left.Add(across.Times(band)), 16, sums)
+	g.launch(m.Kernel.Name, chosen.If(m.tiles(), nil))
+}
+
+// stageBoth has the group load a step of a tile, which is zeros past the last.
+func (g *generator) stageBoth(m *matrices, at corner, step value, base kernel.Slot) []func() {
+	by, columns := crew{g.Threads(), g.Lane()}, base.Plus(m.height*lineBytes)
+	_, puts := g.stageSide(m, &m.rows, at, step, base, by)
+	w := m.columns.packed
+	if w == nil {
+		_, more := g.stageSide(m, &m.columns, at, step, columns, by)
+		return append(puts, more...)
+	}
+	perChunk, live := chunkBytes/w.t.Size(), at.batch.live.And(step.Below(g.Size(m.steps())))
+	columns.At = columns.At.Add(g.Lane().Times(chunkBytes))
+	for first := 0; first < m.width*lineChunks; first += by.size {
+		site := kernel.Site{Buffer: g.buffer(w.value, ledger.Read), Offset: first * perChunk, Mask: live}
+		if site.Index = w.first(g.emit(at.batch.place), step, at.left).Add(g.Lane().Times(perChunk)); w.lines%m.width != 0 {
+			site.Mask = live.And(at.left.Add(g.Lane().Shr(g.Int(3))).Plus(first / lineChunks).Below(g.Int(int64(w.lines))))
+		}
+		slot := columns.Plus(first * chunkBytes)
+		if g.Arch >= 80 {
+			g.CopyAsync(slot, site)
+			continue
+		}
+		elements := make([]element, perChunk)
+		for i := range elements {
+			elements[i] = g.ReadRun(w.t, site, perChunk, i)
+		}
+		puts = append(puts, func() { g.PutWords(slot, kernel.Words(elements)...) })
+	}
+	return puts
+}
+
+func values(variables []kernel.Variable) []value {
+	list := make([]value, len(variables))
+	for i, v := range variables {
+		list[i] = v.Get()
+	}
+	return list
+}
+
+func set(variables []kernel.Variable, list []value) {
+	for i, v := range list {
+		variables[i].Set(v)
+	}
+}
+
+// tileReader returns the slot of a chunk of a line. The offset, in lines, is a multiple of 8.
+type tileReader func(line value, offset int, chunk value) kernel.Slot
+
+func (g *generator) swizzledAt(base kernel.Slot) tileReader {
+	return func(line value, offset int, chunk value) kernel.Slot {
+		return g.swizzled(base.Plus(offset*lineBytes), within(line, nil), within(chunk, nil))
+	}
+}
+
+// rowFragments returns two chunks of 16 rows, as the first operand of a multiplication on tensor cores.
+func (g *generator) rowFragments(tile tileReader, first, chunk int) []value {
+	return g.Fragments(tile(g.Lane().And(g.Int(15)), first, g.Lane().Shr(g.Int(4)).And(g.Int(1)).Plus(chunk)), false)
+}
+
+// addFragments adds to each block's sums the product of its fragments with two chunks of as many lines as it has columns.
+func (g *generator) addFragments(precision ir.Precision, x [][]value, lines tileReader, chunk int, sums [][]value) {
+	lane := g.Lane()
+	line := lane.And(g.Int(7)).Or(lane.Shr(g.Int(1)).And(g.Int(8)))
+	for first := 0; first < len(sums[0]); first += 8 {
+		y := g.Fragments(lines(line, 2*first, lane.Shr(g.Int(3)).And(g.Int(1)).Plus(chunk)), false)
+		for i, block := range sums {
+			copy(block[first:], g.WarpMultiply(precision, x[i], y[:2], block[first:][:4]))
+			copy(block[first+4:], g.WarpMultiply(precision, x[i], y[2:], block[first+4:][:4]))
+		}
+	}
+}
+
+// addFloats is addFragments for one chunk, with plain arithmetic.
+func (g *generator) addFloats(rows, lines tileReader, seat seatInTile, chunk value, sums [][]value) {
+	var y [][]value
+	for j := range len(sums[0]) / 2 {
+		y = append(y, g.Floats(lines(seat.quarter.Times(2).Plus(j%2), j/2*8, chunk)))
+	}
+	for i := range 2 * len(sums) {
+		x := g.Floats(rows(seat.row, 8*i, chunk))
+		for k := range x {
+			for j := range y {
+				sum := &sums[i/2][j/2*4+i%2*2+j%2]
+				*sum = x[k].Fma(y[j][k], *sum)
+			}
+		}
+	}
+}
+
+// update lets body change the values of variables.
+func update(blocks [][]kernel.Variable, body func(sums [][]value)) {
+	sums := make([][]value, len(blocks))
+	for i, block := range blocks {
+		sums[i] = values(block)
+	}
+	body(sums)
+	for i, block := range blocks {
+		set(block, sums[i])
+	}
+}
+
+func (g *generator) multiplyFragments(m *matrices, x, y kernel.Slot, blocks [][]kernel.Variable) {
+	update(blocks, func(sums [][]value) {
+		for chunk := 0; chunk*chunkBytes < m.stepBytes(); chunk += 2 {
+			rows := make([][]value, len(sums))
+			for i := range rows {
+				rows[i] = g.rowFragments(g.swizzledAt(x), 16*i, chunk)
+			}
+			g.addFragments(m.precision, rows, g.swizzledAt(y), chunk, sums)
+		}
+	})
+}
+
+func (g *generator) multiplyFloats(m *matrices, x, y kernel.Slot, seat seatInTile, blocks [][]kernel.Variable) {
+	unroll := min(Unroll, m.stepBytes()/chunkBytes)
+	g.Loop(ir.Int((m.stepBytes()/chunkBytes+unroll-1)/unroll), func(turn value) {
+		update(blocks, func(sums [][]value) {
+			for i := range unroll {
+				g.addFloats(g.swizzledAt(x), g.swizzledAt(y), seat, turn.Times(unroll).Plus(i), sums)
+			}
+		})
+	})
+}
+
+// Unroll is being tuned.
+var Unroll = 2
