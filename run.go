@@ -66,6 +66,7 @@ func (r *run) do(ctx context.Context, try attempt) error {
 		}
 	}
 	defer r.leave()
+	defer holdPinned(r.in)()
 	defer func() {
 		if r.untried != nil {
 			r.untried.Untried.Store(true)

@@ -88,6 +88,9 @@ func checkTensor(t ir.Tensor) error {
 	if t.Type == 0 {
 		return invalid("the tensor is empty: make it with NewTensor")
 	}
+	if t.Pinned != nil && t.Pinned.Bytes() == nil {
+		return invalid("its pinned memory has been freed")
+	}
 	if size, ok := ir.Bytes(t.Type, t.Shape); !ok || size != t.Holds() {
 		return invalid("it has %d elements, which do not fill the shape %v", t.Holds()/t.Type.Size(), t.Shape)
 	}
@@ -96,10 +99,16 @@ func checkTensor(t ir.Tensor) error {
 
 // cloneTensor copies a tensor that is on the host.
 func cloneTensor(t ir.Tensor) ir.Tensor {
+	if t.Pinned != nil {
+		if !t.Pinned.Hold() {
+			return t // which checkTensor refuses
+		}
+		defer t.Pinned.Release()
+	}
 	if t.Region == nil {
 		data := ir.NewData(len(t.Data))
 		copy(data, t.Data)
-		t.Data = data
+		t.Data, t.Pinned = data, nil
 	}
 	return t
 }

@@ -18,7 +18,16 @@ import (
 type supplier struct{ device *mailbox.Mailbox }
 
 func (s supplier) Alloc(ctx context.Context, size int, host bool) (driver.Memory, error) {
-	msg := &protocol.Alloc{Reply: mailbox.NewReply[driver.Memory](), Size: size, Host: host}
+	return s.Make(ctx, func(device driver.Context) (driver.Memory, error) {
+		if host {
+			return device.AllocHost(size)
+		}
+		return device.Alloc(size)
+	})
+}
+
+func (s supplier) Make(ctx context.Context, call func(driver.Context) (driver.Memory, error)) (driver.Memory, error) {
+	msg := &protocol.Alloc{Reply: mailbox.NewReply[driver.Memory](), Make: call}
 	return msg.Call(ctx, s.device, msg)
 }
 
@@ -36,11 +45,7 @@ func (d *device) alloc(ctx actor.Context, msg *protocol.Alloc) {
 	var memory driver.Memory
 	d.Tap.Count(feed.Alloc, 1)
 	d.start(ctx, func() (err error) {
-		if msg.Host {
-			memory, err = d.context.AllocHost(msg.Size)
-		} else {
-			memory, err = d.context.Alloc(msg.Size)
-		}
+		memory, err = msg.Make(d.context)
 		return err
 	}, func(ctx actor.Context, err error) {
 		if err != nil {

@@ -111,9 +111,9 @@ func pin[T troupe.Element](from []T, filled bool, shape []int) (troupe.Tensor, f
 	for _, dim := range shape {
 		size *= dim
 	}
-	t := troupe.NewTensor(make([]T, size), shape...)
+	memory, err := troupe.AllocPinned[T](size)
 	if filled {
-		copy(troupe.Data[T](t), from)
+		copy(memory.Data(), from)
 	}
-	return t, func() {}, nil
+	return memory.Tensor(shape...), memory.Free, err
 }

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/troupe/troupe/driver"
-	"github.com/troupe/troupe/driver/isolate/internal/shm"
 	"github.com/troupe/troupe/driver/isolate/internal/wire"
 	"github.com/troupe/troupe/internal/backend/pages"
+	"github.com/troupe/troupe/internal/backend/segment"
 )
 
 type memory struct {
@@ -57,7 +57,7 @@ func (d *device) allocHost(size int) (*hostMemory, error) {
 		return nil, driver.Errorf(driver.ErrOutOfMemory, "%d bytes of host memory requested with %d of %d in use", size, used, limit)
 	}
 	page := os.Getpagesize()
-	shared, fd, err := shm.Create("troupe-host", (size+page-1)/page*page)
+	shared, fd, err := segment.Create("troupe-host", (size+page-1)/page*page)
 	if err != nil {
 		return nil, &driver.Error{Class: driver.ErrOutOfMemory, Err: err}
 	}
@@ -82,19 +82,32 @@ func (m *hostMemory) abandon() {
 	d := m.device
 	d.hostBytes.Add(-int64(m.size))
 	// Unmapping takes time in proportion to the size, and would hold up a restart.
-	if unmap := func() { shm.Unmap(m.pages) }; d.life.Err() == nil || !d.platform.start(unmap) {
+	if unmap := func() { segment.Unmap(m.pages) }; d.life.Err() == nil || !d.platform.start(unmap) {
 		unmap()
 	}
 }
 
-// importedMemory is the caller's pages, which the worker cannot reach. Copies pass
-// through a twin that it can.
+// sharedMemory is the caller's pages, where they are a segment that the worker can map too.
+type sharedMemory struct {
+	memory
+	pages []byte
+}
+
+func (m *sharedMemory) Bytes() []byte { return m.pages }
+
+// importedMemory is any other pages of the caller's, which the worker cannot reach.
+// Copies pass through a twin that it can.
 type importedMemory struct {
 	*hostMemory
 	own []byte
 }
 
 func (d *device) ImportHost(own []byte) (driver.HostMemory, error) {
+	if fd, ok := segment.Descriptor(own); ok {
+		m := &sharedMemory{memory{newID(), d}, own}
+		_, err := d.call(&wire.Request{Verb: wire.ImportHost, ID: m.ID, Size: len(own), Files: []int{fd}})
+		return orNil[driver.HostMemory](m, err)
+	}
 	twin, err := d.obtainHost(len(own))
 	return orNil[driver.HostMemory](&importedMemory{twin, own}, err)
 }

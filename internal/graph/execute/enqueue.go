@@ -14,7 +14,7 @@ import (
 )
 
 // minRecorded is the fewest steps that are quicker replayed than launched.
-const minRecorded = 3
+const minRecorded = 2
 
 // record makes or rebinds the stages' recordings. A shape is recorded when it comes
 // a second time, since recording costs as much as many runs.
@@ -24,7 +24,7 @@ func (r *Run) record(ctx context.Context) error {
 	}
 	for k := range r.ready.stages {
 		st := &r.ready.stages[k]
-		if st.device-st.first < minRecorded || st.refused || st.recording != nil && len(st.stale) == 0 {
+		if st.hi-st.lo < minRecorded || st.refused || st.recording != nil && len(st.stale) == 0 {
 			continue
 		}
 		slices.Sort(st.stale)
@@ -55,36 +55,34 @@ func (r *Run) record(ctx context.Context) error {
 }
 
 func (r *Run) recorded(st *stage) []driver.Step {
-	steps := make([]driver.Step, st.device-st.first)
+	steps := make([]driver.Step, st.hi-st.lo)
 	for i := range steps {
-		steps[i].Command = &r.ready.bound[st.first+i].command
-		for _, w := range r.plan.Steps[st.first+i].Waits {
-			steps[i].After = append(steps[i].After, w-st.first)
+		steps[i].Command = &r.ready.bound[st.lo+i].command
+		for _, w := range r.plan.Steps[st.lo+i].Waits {
+			if w >= st.lo {
+				steps[i].After = append(steps[i].After, w-st.lo)
+			}
 		}
-		if r.plan.Steps[st.first+i].Event && st.event == nil {
+		if r.plan.Steps[st.lo+i].Event && st.event == nil {
 			st.event = new(ledger.Event)
 		}
 	}
-	st.name = fmt.Sprintf("replay of %s to %s", r.ready.bound[st.first].name, r.ready.bound[st.device-1].name)
+	st.name = fmt.Sprintf("replay of %s to %s", r.ready.bound[st.lo].name, r.ready.bound[st.hi-1].name)
 	return steps
 }
 
 // enqueue submits a stage's device steps and downloads.
-func (r *Run) enqueue(ctx context.Context, st *stage) error {
-	next := st.first
-	if st.recording != nil {
+func (r *Run) enqueue(ctx context.Context, st *stage) (err error) {
+	for i := st.first; err == nil && i < st.end && r.plan.Steps[i].Kind <= plan.Download; i++ {
+		if !st.replays(i) {
+			err = r.enqueueStep(ctx, i)
+			continue
+		}
 		op := ledger.NewOp(st.name, driver.OpReplay)
-		op.Command.Recording, next = st.recording, st.device
-		if err := r.submit(ctx, r.slot.compute, op, st.event); err != nil {
-			return err
-		}
+		op.Command.Recording, i = st.recording, st.hi-1
+		err = r.submit(ctx, r.slot.compute, op, st.event)
 	}
-	for i := next; i < st.end && r.plan.Steps[i].Kind <= plan.Download; i++ {
-		if err := r.enqueueStep(ctx, i); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
 func (r *Run) enqueueStep(ctx context.Context, i int) error {
@@ -139,7 +137,7 @@ func (r *Run) submit(ctx context.Context, timeline *ledger.Timeline, op *ledger.
 
 // eventOf returns the event that covers a step.
 func (r *Run) eventOf(i int) *ledger.Event {
-	if st := &r.ready.stages[r.plan.Steps[i].Stage]; st.recording != nil && i < st.device {
+	if st := &r.ready.stages[r.plan.Steps[i].Stage]; st.replays(i) {
 		return st.event
 	}
 	return r.ready.bound[i].event

@@ -54,20 +54,29 @@ func (r *Run) checkFaults() error {
 	return nil
 }
 
-// deliver copies the outputs out of pinned memory. It comes when nothing can fail any
-// more, since a destination may also be an input, which a retry would read.
-func (r *Run) deliver() {
-	for i := len(r.plan.Steps) - 1; i >= 0 && r.plan.Steps[i].Kind == plan.Output; i-- {
-		s := &r.plan.Steps[i]
-		if s.Node < 0 {
-			continue
+// deliver gives the caller the outputs. Those that are staged come when nothing can fail
+// any more, since a destination may also be an input, which a retry would read.
+func (r *Run) deliver(ctx context.Context) error {
+	for _, direct := range [...]bool{true, false} {
+		for i := len(r.plan.Steps) - 1; i >= 0 && r.plan.Steps[i].Kind == plan.Output; i-- {
+			s := &r.plan.Steps[i]
+			if s.Node < 0 || isDirect(r.Request.directOutputs, s.Node) != direct {
+				continue
+			}
+			if direct {
+				if err := r.download(ctx, s); err != nil {
+					return err
+				}
+				continue
+			}
+			out := &r.Request.Outputs[s.Node]
+			if out.Type == 0 {
+				*out = r.newTensor(r.Program.graph.Outputs[s.Node].Value)
+			}
+			copyLarge(out.Data, r.host(s.Uses[0].Ref))
 		}
-		out := &r.Request.Outputs[s.Node]
-		if out.Type == 0 {
-			*out = r.newTensor(r.Program.graph.Outputs[s.Node].Value)
-		}
-		copyLarge(out.Data, r.host(s.Uses[0].Ref))
 	}
+	return nil
 }
 
 func (r *Run) newTensor(value int) ir.Tensor {

@@ -32,13 +32,18 @@ type boundStep struct {
 // stage is the steps from first up to end, of which those before device are device steps.
 type stage struct {
 	first, device, end int
-	name               string
-	// recording, once made, stands for the device steps, and event for their events.
+	// A recording has the steps from lo up to hi. The uploads before them and the downloads after
+	// stay out, so that other host memory needs no rebinding, and CUDA gets a graph of kernels alone.
+	lo, hi int
+	name   string
+	// recording, once made, stands for those steps, and event for their events.
 	recording driver.Recording
 	event     *ledger.Event
 	stale     []int // the recorded steps that have moved since
 	refused   bool  // the driver cannot record it
 }
+
+func (st *stage) replays(step int) bool { return st.recording != nil && step >= st.lo && step < st.hi }
 
 // memory is where a run's spaces are.
 type memory struct {
@@ -55,11 +60,16 @@ func newInstance(p *Program, s *shaped) *instance {
 	for i := range s.plan.Steps {
 		from, to := &s.plan.Steps[i], &in.bound[i]
 		if i == 0 || from.Stage != s.plan.Steps[i-1].Stage {
-			in.stages = append(in.stages, stage{first: i, device: i})
+			in.stages = append(in.stages, stage{first: i, device: i, lo: i, hi: i})
 		}
 		last := &in.stages[len(in.stages)-1]
 		if last.end = i + 1; from.Kind.OnDevice() {
 			last.device = i + 1
+		}
+		if from.Kind == plan.Upload && last.lo == i {
+			last.lo, last.hi = i+1, i+1
+		} else if from.Kind.OnDevice() && from.Kind != plan.Return {
+			last.hi = i + 1
 		}
 		if from.Event {
 			to.event = new(ledger.Event)
@@ -99,7 +109,7 @@ func (in *instance) span(ref plan.Ref) driver.Span {
 	case plan.Constant:
 		r := in.program.constants[storage.Index]
 		space = r.Span()
-	case plan.DeviceInput:
+	case plan.DeviceInput, plan.PinnedInput:
 		space = in.memory.inputs[storage.Index]
 	case plan.DeviceOutput:
 		space = in.memory.outputs[storage.Index]
@@ -117,8 +127,8 @@ func (in *instance) bind(m *memory) bool {
 	for k := range in.stages {
 		st := &in.stages[k]
 		for i := st.first; i < st.end; i++ {
-			if in.bindStep(&in.plan.Steps[i], &in.bound[i]); in.bound[i].moved && i < st.device && st.recording != nil {
-				st.stale = append(st.stale, i-st.first)
+			if in.bindStep(&in.plan.Steps[i], &in.bound[i]); in.bound[i].moved && st.replays(i) {
+				st.stale = append(st.stale, i-st.lo)
 			}
 		}
 	}
@@ -139,7 +149,7 @@ func (in *instance) bindStep(from *plan.Step, to *boundStep) {
 				set(&to.command.Args[k].Span, arg.Ref)
 			}
 		}
-	case plan.Copy, plan.Upload, plan.Download:
+	case plan.Copy, plan.Return, plan.Upload, plan.Download:
 		set(&to.command.Src, from.Uses[0].Ref)
 		set(&to.command.Dst, from.Uses[1].Ref)
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/graph/ir"
 	"github.com/troupe/troupe/internal/graph/plan"
 	"github.com/troupe/troupe/internal/work/launch"
@@ -19,6 +20,8 @@ const maxPlans = 64
 type Request struct {
 	Inputs, Params, Outputs []ir.Tensor
 	Past                    ledger.Past
+	// These have the caller's pinned memory, for the ports that the device copies directly.
+	directInputs, directOutputs []driver.Span
 }
 
 // shaped is a plan that has been checked against the program's kernels.
@@ -37,6 +40,7 @@ func (r *Request) key(key []byte) []byte {
 	}
 	for i := range r.Inputs {
 		flag(r.Inputs[i].Region != nil)
+		flag(isDirect(r.directInputs, i))
 		key = append(key, byte(skew(&r.Inputs[i])))
 		key = binary.AppendUvarint(key, uint64(len(r.Inputs[i].Shape)))
 		for _, dim := range r.Inputs[i].Shape {
@@ -50,6 +54,7 @@ func (r *Request) key(key []byte) []byte {
 	}
 	for i := range r.Outputs {
 		flag(r.Outputs[i].Region != nil)
+		flag(isDirect(r.directOutputs, i))
 	}
 	return key
 }
@@ -156,14 +161,15 @@ func toFront[T any](list []T, i int) {
 
 func (p *Program) makePlan(r *Request) (*shaped, error) {
 	var request plan.Request
-	for _, in := range r.Inputs {
+	for i, in := range r.Inputs {
 		request.Shapes, request.DeviceInputs = append(request.Shapes, in.Shape), append(request.DeviceInputs, in.Region != nil)
-		request.Skews = append(request.Skews, skew(&in))
+		request.Skews, request.PinnedInputs = append(request.Skews, skew(&in)), append(request.PinnedInputs, isDirect(r.directInputs, i))
 	}
 	for i := range r.Params {
 		request.Params = append(request.Params, Numbers(&r.Params[i]))
 	}
-	for _, out := range r.Outputs {
+	for i, out := range r.Outputs {
+		request.PinnedOutputs = append(request.PinnedOutputs, isDirect(r.directOutputs, i))
 		request.DeviceOutputs = append(request.DeviceOutputs, out.Region != nil)
 	}
 	made, err := plan.Make(p.graph, request, p.target)

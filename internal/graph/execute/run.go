@@ -24,10 +24,11 @@ type Run struct {
 
 	slot           *Slot
 	plan           *plan.Plan
-	ready          *instance     // of plan, on slot
-	arena, staging ledger.Region // on the device, and in pinned memory
-	admitted       bool          // it has its turn
-	claim          *ledger.Claim // of the caller's buffers, once it has been taken
+	ready          *instance        // of plan, on slot
+	arena, staging ledger.Region    // on the device, and in pinned memory
+	admitted       bool             // it has its turn
+	claim          *ledger.Claim    // of the caller's buffers, once it has been taken
+	held           []*ledger.Pinned // the caller's, which commands may use
 	pinned         bool
 	// first is the run's first op on the compute stream, once it has one.
 	first  uint64
@@ -93,6 +94,9 @@ func (r *Run) release(err error) {
 	if r.claim != nil {
 		r.claim.End(err)
 	}
+	for _, memory := range r.held {
+		memory.Release()
+	}
 	if r.admitted {
 		r.arena.Free()
 		r.staging.Free()
@@ -120,6 +124,9 @@ func (r *Run) admit(ctx context.Context) error {
 // prepare does all that comes before the first command. For a run like the last,
 // that is to look up the plan and copy the inputs.
 func (r *Run) prepare(ctx context.Context) error {
+	if err := r.pinTensors(ctx); err != nil {
+		return err
+	}
 	planned, err := r.Program.plan(r.Request)
 	if err != nil {
 		return err
@@ -140,6 +147,11 @@ func (r *Run) prepare(ctx context.Context) error {
 	if err := r.claimBuffers(ctx, m); err != nil {
 		return err
 	}
+	for i, span := range r.Request.directInputs {
+		if span.Memory != nil {
+			m.inputs[i] = span
+		}
+	}
 	var previous *instance
 	if len(r.slot.instances) > 0 {
 		previous = r.slot.instances[0]
@@ -157,10 +169,11 @@ func (r *Run) prepare(ctx context.Context) error {
 	}
 	r.pinned = true
 	for i, in := range r.Request.Inputs {
-		if in.Region == nil {
-			copyLarge(r.host(r.plan.Inputs[i]), in.Data)
+		if staged := r.plan.Inputs[i]; staged.Size > 0 {
+			copyLarge(r.host(staged), in.Data)
 		}
 	}
+	clear(r.host(r.plan.Zeros))
 	return nil
 }
 
@@ -213,7 +226,11 @@ func (r *Run) host(ref plan.Ref) []byte {
 	if ref.Size == 0 {
 		return nil
 	}
-	at := r.plan.Storages[ref.Storage].Offset + ref.Offset
+	storage := &r.plan.Storages[ref.Storage]
+	if storage.Space == plan.PinnedInput {
+		return r.Request.Inputs[storage.Index].Data[ref.Offset:][:ref.Size]
+	}
+	at := storage.Offset + ref.Offset
 	return r.staging.Bytes()[at : at+ref.Size]
 }
 
@@ -234,7 +251,9 @@ func (r *Run) execute(ctx context.Context) error {
 	if err := r.checkFaults(); err != nil {
 		return err
 	}
-	r.deliver()
+	if err := r.deliver(ctx); err != nil {
+		return err
+	}
 	r.time()
 	return nil
 }

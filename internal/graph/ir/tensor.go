@@ -82,6 +82,8 @@ type Tensor struct {
 	Shape  []int
 	Data   []byte
 	Region *ledger.Region
+	// Pinned, unless nil, is the memory that Data is the start of.
+	Pinned *ledger.Pinned
 }
 
 // MaxBytes bounds a tensor, far above any device and below any overflow.

@@ -18,12 +18,16 @@ type lowering struct {
 	target   Target
 	env      ir.Env
 	contents []contents // by storage
+	// unbroken is set if the run is one replay, with copies before and after it.
+	unbroken bool
+	parcel   parcel
 }
 
 func lower(g *ir.Graph, r Request, t Target) (*lowering, error) {
 	l := &lowering{graph: g, request: r, target: t, Plan: &Plan{
 		Nodes: make([]Node, len(g.Nodes)), Steps: make([]Step, 0, len(g.Nodes)+len(g.Inputs)+2*len(g.Outputs)),
 	}}
+	l.unbroken = t.Queue == Replay && !g.Has(ir.Host)
 	for _, pass := range []func() error{l.bind, l.measure, l.place} {
 		if err := pass(); err != nil {
 			return nil, err
@@ -34,6 +38,7 @@ func lower(g *ir.Graph, r Request, t Target) (*lowering, error) {
 			return nil, ir.At(err, "node", g.Nodes[i].Name)
 		}
 	}
+	l.returnParcel()
 	for i, out := range g.Outputs {
 		if err := l.output(i, out); err != nil {
 			return nil, ir.At(err, "output", out.Name)
@@ -76,7 +81,7 @@ func (l *lowering) fruitless(uses []ir.Use) bool {
 
 func (l *lowering) node(i int) error {
 	n := &l.graph.Nodes[i]
-	if l.Nodes[i].Skip = l.env.Eval(n.Absent) != 0 || l.fruitless(n.Uses); l.Nodes[i].Skip {
+	if l.Nodes[i].Skip = l.env.Eval(n.Absent) != 0 || l.fruitless(n.Uses) || l.zeroesFlags(n); l.Nodes[i].Skip {
 		return nil
 	}
 	// Only a compiled kernel knows not to read what is absent.
@@ -244,6 +249,11 @@ func (l *lowering) output(i int, out ir.Port) error {
 	if l.request.DeviceOutputs[i] {
 		err := l.read(out.Value, onDevice)
 		l.move(Copy, -1, out.Name, ref, l.newStorage(DeviceOutput, i, ref.Size))
+		return err
+	}
+	if marked(l.request.PinnedOutputs, i) {
+		err := l.read(out.Value, onDevice)
+		l.Steps = append(l.Steps, Step{Kind: Output, Node: i, Name: out.Name, Uses: []Use{{ref, ledger.Read}}})
 		return err
 	}
 	err := l.read(out.Value, onHost)

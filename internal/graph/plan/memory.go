@@ -73,7 +73,7 @@ func (p *Plan) lifetimes(order *precedence) []lifetime {
 			}
 			life := &lives[u.Storage]
 			life.end = i
-			if s.Kind == Download {
+			if !s.Kind.OnDevice() {
 				life.stage = s.Stage + 1
 			} else if at := slices.IndexFunc(life.last, func(j int) bool { return order.chain[j] == order.chain[i] }); at >= 0 {
 				life.last[at] = i

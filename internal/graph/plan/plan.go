@@ -46,7 +46,11 @@ type Request struct {
 	// Skews, unless nil, says how far each such input starts past a multiple of [ir.Alignment].
 	// Outputs need none, since only a copy writes them.
 	Skews []int
+	// PinnedInputs and PinnedOutputs, unless nil, mark the ports in host memory that the device can reach.
+	PinnedInputs, PinnedOutputs []bool
 }
+
+func marked(ports []bool, i int) bool { return ports != nil && ports[i] }
 
 // Kind is a kind of step.
 type Kind uint8
@@ -56,15 +60,17 @@ const (
 	Kernel Kind = iota
 	Library
 	Copy
+	// Return is a download that only an output awaits, where it saves a hand-over to the other queue.
+	Return
 	Upload
 	Download
 	Host
-	// Output is the caller's reading of an output on the host.
+	// Output is the caller's reading of an output: on the host or, for one of PinnedOutputs, on the device.
 	Output
 )
 
 func (k Kind) String() string {
-	return [...]string{"kernel", "library", "copy", "upload", "download", "host", "output"}[k]
+	return [...]string{"kernel", "library", "copy", "download", "upload", "download", "host", "output"}[k]
 }
 
 // OnDevice reports whether steps of the kind go to the main queue.
@@ -125,8 +131,9 @@ const (
 	Pinned
 	// Constant is the memory of the value Index.
 	Constant
-	// DeviceInput and DeviceOutput are the caller's buffer for the port Index.
+	// DeviceInput, PinnedInput and DeviceOutput are the caller's memory for the port Index.
 	DeviceInput
+	PinnedInput
 	DeviceOutput
 )
 
@@ -154,8 +161,10 @@ type Plan struct {
 	// Shapes and Refs give each value's shape and place.
 	Shapes [][]int
 	Refs   []Ref
-	// Inputs says where the run puts each input that is on the host.
+	// Inputs says where the run puts each input that it has to stage.
 	Inputs []Ref
+	// Zeros is pinned memory that the run clears first.
+	Zeros Ref
 	// ArenaSize and PinnedSize are the bytes that the run needs.
 	ArenaSize, PinnedSize int
 }

@@ -207,7 +207,7 @@ func TestIndependentChainsStayIndependent(t *testing.T) {
 		}
 		ends = append(ends, v)
 	}
-	p := b.plan(t, plan.Replay, ends...)
+	p := b.plan(t, plan.Replay, b.kernel(ends...))
 	for i, s := range p.Steps[:128] {
 		if i%16 == 0 {
 			require.Empty(t, s.Waits)
@@ -291,4 +291,20 @@ func BenchmarkPlan(b *testing.B) {
 			})
 		}
 	}
+}
+
+func TestSmallTensorsAndFlagsTravelTogether(t *testing.T) {
+	b := newBuilder()
+	zeros, flags := b.temp(12), b.temp(12)
+	b.Values[zeros].Role, b.Faults = ir.Constant, ir.Faults{Value: flags, Checks: make([]ir.Check, 1)}
+	b.node(ir.Concat, flags, ledger.Write, zeros)
+	b.node(ir.Device, flags, ledger.ReadWrite, 0)
+	p := b.plan(t, plan.Replay, b.kernel(0), b.kernel(0))
+	var kinds []plan.Kind
+	for _, s := range p.Steps {
+		kinds = append(kinds, s.Kind)
+	}
+	require.Equal(t, []plan.Kind{plan.Upload, plan.Kernel, plan.Kernel, plan.Kernel, plan.Return, plan.Output, plan.Output, plan.Output}, kinds)
+	require.Equal(t, p.Steps[7].Uses[0].Ref, p.Zeros)
+	require.Empty(t, race(p, finishedBefore(p.Steps, plan.Replay, [2]int{-1, -1})))
 }

@@ -28,7 +28,7 @@ func findHazards(steps []Step, storages []Storage, align int) {
 	for i := range steps {
 		s := &steps[i]
 		for _, u := range s.Uses {
-			if space := storages[u.Storage].Space; space == Constant || space == DeviceInput {
+			if space := storages[u.Storage].Space; space == Constant || space == DeviceInput || space == PinnedInput {
 				continue
 			}
 			if before := u.Offset % align; storages[u.Storage].Space != Pinned && u.Size > 0 {

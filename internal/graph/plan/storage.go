@@ -57,9 +57,12 @@ func (l *lowering) fetch(ref Ref, side whereabouts, name string) bool {
 		*w |= side
 	})
 	for _, part := range missing {
-		if side == onDevice {
+		switch {
+		case side == onDevice:
 			l.move(Upload, -1, name, l.mirror(part), part)
-		} else {
+		case l.unbroken:
+			l.move(Return, -1, name, part, l.mirror(part))
+		default:
 			l.move(Download, -1, name, part, l.mirror(part))
 		}
 	}
@@ -79,17 +82,30 @@ func (l *lowering) place() error {
 	own := func(v int, space Space, index int) {
 		l.Refs[v], placed[v] = l.newStorage(space, index, l.Refs[v].Size), true
 	}
+	if l.unbroken {
+		l.packParcel(placed)
+	}
 	l.Inputs = make([]Ref, len(g.Inputs))
 	for i, in := range g.Inputs {
-		if l.request.DeviceInputs[i] {
+		ref := &l.Refs[in.Value]
+		switch {
+		case l.request.DeviceInputs[i]:
 			own(in.Value, DeviceInput, i)
-			l.wrote(l.Refs[in.Value], onDevice)
+			l.wrote(*ref, onDevice)
 			continue
+		case !placed[in.Value]:
+			own(in.Value, Arena, 0)
 		}
-		own(in.Value, Arena, 0)
-		l.wrote(l.Refs[in.Value], onHost)
-		l.Inputs[i] = l.mirror(l.Refs[in.Value])
+		if l.wrote(*ref, onHost); marked(l.request.PinnedInputs, i) {
+			// It goes first, so that no recording holds the caller's memory.
+			caller := l.newStorage(PinnedInput, i, ref.Size)
+			l.contents[ref.Storage].mirror = caller.Storage + 1
+			l.fetch(*ref, onDevice, in.Name)
+		} else {
+			l.Inputs[i] = l.mirror(*ref)
+		}
 	}
+	l.sendParcel()
 	l.nestConcats(placed, func(v int) { own(v, Arena, 0) })
 	for i := range g.Values {
 		switch v := &g.Values[i]; {

@@ -56,8 +56,7 @@ type Release struct {
 // Alloc asks a device for a segment of memory.
 type Alloc struct {
 	*mailbox.Reply[driver.Memory]
-	Size int
-	Host bool
+	Make func(driver.Context) (driver.Memory, error)
 }
 
 // Free gives segments that no work uses back to their device.

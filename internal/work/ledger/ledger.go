@@ -28,6 +28,8 @@ import (
 // Supplier gets and returns a device's memory, by asking the device's actor.
 type Supplier interface {
 	Alloc(ctx context.Context, size int, host bool) (driver.Memory, error)
+	// Make is Alloc for memory that a call of the caller's own makes.
+	Make(ctx context.Context, call func(driver.Context) (driver.Memory, error)) (driver.Memory, error)
 	// Free gives the memory back even if ctx ends the wait for that.
 	Free(ctx context.Context, memory []driver.Memory) error
 }

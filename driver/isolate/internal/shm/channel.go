@@ -11,6 +11,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/troupe/troupe/internal/backend/segment"
 )
 
 const (
@@ -87,7 +89,7 @@ func layOut(mem []byte) *Channel {
 // NewChannel returns the service's side, and a descriptor for [JoinChannel] that
 // the caller closes.
 func NewChannel() (*Channel, int, error) {
-	mem, fd, err := Create("troupe-queue", channelSize())
+	mem, fd, err := segment.Create("troupe-queue", channelSize())
 	if err != nil {
 		return nil, -1, err
 	}
@@ -102,19 +104,19 @@ func NewChannel() (*Channel, int, error) {
 // JoinChannel returns the worker's side. All but its own state is read-only, so
 // that a wild write ends the worker rather than change a command.
 func JoinChannel(fd int) (*Channel, error) {
-	mem, err := Map(fd, channelSize())
+	mem, err := segment.Map(fd, channelSize())
 	if err != nil {
 		return nil, err
 	}
 	if err := unix.Mprotect(mem[os.Getpagesize():], unix.PROT_READ); err != nil {
-		Unmap(mem)
+		segment.Unmap(mem)
 		return nil, os.NewSyscallError("mprotect", err)
 	}
 	return layOut(mem), nil
 }
 
 // Close unmaps this side.
-func (c *Channel) Close() { Unmap(c.mem) }
+func (c *Channel) Close() { segment.Unmap(c.mem) }
 
 // Fits reports whether there is room for a record of the given size.
 func (c *Channel) Fits(size int) (bool, error) {

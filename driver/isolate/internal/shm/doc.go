@@ -1,3 +1,3 @@
-// Package shm is memory that a service shares with its worker process. It has no
-// name in any file system, and exists on Linux only.
+// Package shm is the channel through which a service gives its worker commands, in memory
+// that both map. It exists on Linux only.
 package shm

@@ -16,14 +16,6 @@ import (
 	_ "github.com/troupe/troupe/internal/testing/seeded"
 )
 
-func TestSizeIsSealed(t *testing.T) {
-	mem, fd, err := Create("test", os.Getpagesize())
-	require.NoError(t, err)
-	defer unix.Close(fd)
-	defer Unmap(mem)
-	assert.ErrorIs(t, unix.Ftruncate(fd, 0), unix.EPERM)
-}
-
 func pair(t require.TestingT) (service, worker *Channel) {
 	service, fd, err := NewChannel()
 	require.NoError(t, err)

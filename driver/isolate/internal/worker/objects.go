@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/driver"
-	"github.com/troupe/troupe/driver/isolate/internal/shm"
 	"github.com/troupe/troupe/driver/isolate/internal/wire"
+	"github.com/troupe/troupe/internal/backend/segment"
 )
 
 // table holds the objects of one kind, and how to release each.
@@ -133,17 +133,17 @@ func (s *server) alloc(req *wire.Request) error {
 }
 
 func (s *server) importHost(req *wire.Request) error {
-	pages, err := shm.Map(req.Files[0], req.Size)
+	pages, err := segment.Map(req.Files[0], req.Size)
 	if err != nil {
 		return &driver.Error{Class: driver.ErrOutOfMemory, Err: err}
 	}
 	m, err := s.context.ImportHost(pages)
 	if err != nil {
-		shm.Unmap(pages)
+		segment.Unmap(pages)
 		return err
 	}
 	s.memory.put(req.ID, m, func() error {
-		defer shm.Unmap(pages)
+		defer segment.Unmap(pages)
 		return m.Free()
 	})
 	return nil

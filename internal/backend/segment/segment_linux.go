@@ -1,6 +1,4 @@
-//go:build linux
-
-package shm
+package segment
 
 import (
 	"os"
