@@ -1,7 +1,9 @@
 package cpu
 
 import (
-	"reflect"
+	"encoding/binary"
+	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/troupe/troupe/driver"
@@ -9,28 +11,53 @@ import (
 	"github.com/troupe/troupe/internal/compile/vector"
 )
 
-// compiled returns a kernel of the runtime's own compiler as a function, each of whose threads
-// runs one of that kernel's groups.
-func compiled(data []byte) (driver.Program, error) {
+// compiled is a kernel of the runtime's own compiler, and its program. Each of a launch's threads
+// is one of that kernel's groups.
+type compiled struct {
+	vector *vector.Program
+	params []driver.Param
+}
+
+func newCompiled(data []byte) (driver.Program, error) {
 	p, err := vector.Decode(data)
 	if err != nil {
 		return nil, &driver.Error{Class: driver.ErrInvalid, Text: "Source.Vector is not what the runtime makes", Err: err}
 	}
-	params := slices.Concat([]reflect.Type{reflect.TypeFor[Group]()},
-		slices.Repeat([]reflect.Type{reflect.TypeFor[[]byte]()}, len(p.Buffers)),
-		slices.Repeat([]reflect.Type{reflect.TypeFor[struct{ Bits uint32 }]()}, len(p.Scalars)))
-	fn := reflect.MakeFunc(reflect.FuncOf(params, nil, false), func(args []reflect.Value) []reflect.Value {
-		g, _ := reflect.TypeAssert[Group](args[0])
-		buffers, scalars := make([][]byte, len(p.Buffers)), make([]uint32, len(p.Scalars))
-		for i := range buffers {
-			buffers[i] = args[1+i].Bytes()
+	return &compiled{p, slices.Concat(
+		slices.Repeat([]driver.Param{{Kind: driver.ArgBuffer}}, len(p.Buffers)),
+		slices.Repeat([]driver.Param{{Kind: driver.ArgValue, Size: 4}}, len(p.Scalars)))}, nil
+}
+
+func (k *compiled) Kernel(name string) (driver.Kernel, error) {
+	if name != described.Name {
+		return nil, driver.Errorf(driver.ErrInvalid, "no kernel %q; the only one is %q", name, described.Name)
+	}
+	return k, nil
+}
+
+func (*compiled) Close() error { return nil }
+
+func (k *compiled) Info() driver.KernelInfo {
+	return driver.KernelInfo{Params: k.params, GroupThreads: maxGroupThreads}
+}
+
+// launch runs cmd and sets its Err.
+func (k *compiled) launch(d *device, cmd *driver.Command) {
+	buffers, scalars := make([][]byte, len(k.vector.Buffers)), make([]uint32, len(k.vector.Scalars))
+	// Once they are unmapped the Go heap may grow into their addresses, and a helper may still have the job.
+	defer clear(buffers)
+	for i := range buffers {
+		buffers[i] = bytesOf(cmd.Args[i].Span)
+	}
+	for i := range scalars {
+		scalars[i] = binary.NativeEndian.Uint32(cmd.Args[len(buffers)+i].Value)
+	}
+	tasks, run := k.vector.Tasks(cmd.Threads[0], min(runtime.GOMAXPROCS(0), len(d.crew.awake)), scalars)
+	if failure := d.crew.share(tasks, func(task int) {
+		if !d.lost() {
+			run(task, buffers)
 		}
-		for i := range scalars {
-			scalars[i] = uint32(args[1+len(buffers)+i].Field(0).Uint())
-		}
-		p.Run(g.Min[0], g.Max[0], buffers, scalars)
-		return nil
-	})
-	k, err := newKernel(described.Name, fn.Interface())
-	return &program{own: map[string]*kernel{described.Name: k}}, err
+	}); failure != nil {
+		cmd.Err = &driver.Error{Class: driver.ErrFailed, Text: fmt.Sprintf("kernel %q panicked: %v", described.Name, failure), MayHaveRun: true}
+	}
 }

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ type device struct {
 	capacity   int
 	epoch      time.Time
 	fault      atomic.Pointer[driver.Error]
+	crew       crew
 
 	mu     sync.Mutex
 	used   int
@@ -21,10 +23,16 @@ type device struct {
 }
 
 func newDevice(registered registry, capacity int) *device {
-	return &device{registered: registered, capacity: capacity, epoch: time.Now(), queues: map[*queue]struct{}{}}
+	return &device{
+		registered: registered, capacity: capacity, epoch: time.Now(), queues: map[*queue]struct{}{},
+		crew: crew{awake: make([]atomic.Bool, max(runtime.GOMAXPROCS(0), runtime.NumCPU()))},
+	}
 }
 
-func (*device) Close() error { return nil }
+func (d *device) Close() error {
+	d.crew.helpers.Wait()
+	return nil
+}
 
 // now reads the clock that all queues share.
 func (d *device) now() time.Duration { return time.Since(d.epoch) }

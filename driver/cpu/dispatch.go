@@ -85,14 +85,18 @@ func (q *queue) hold(cmd *driver.Command) bool {
 func (d *device) execute(cmd *driver.Command) {
 	switch cmd.Op {
 	case driver.OpLaunch:
-		d.launch(cmd, newGrid(cmd.Threads, cmd.Group))
+		if k, ok := cmd.Kernel.(*compiled); ok {
+			k.launch(d, cmd)
+		} else {
+			d.launch(cmd, newGrid(cmd.Threads, cmd.Group))
+		}
 	case driver.OpCall:
 		one := [3]int{1, 1, 1}
 		d.launch(cmd, newGrid(one, one))
 	case driver.OpCopy:
-		copyBytes(bytesOf(cmd.Dst), bytesOf(cmd.Src))
+		d.copyBytes(bytesOf(cmd.Dst), bytesOf(cmd.Src))
 	case driver.OpFill:
-		fillBytes(bytesOf(cmd.Dst), cmd.Pattern)
+		d.fillBytes(bytesOf(cmd.Dst), cmd.Pattern)
 	case driver.OpMarker:
 	default:
 		cmd.Err = driver.Errorf(driver.ErrUnsupported, "the CPU cannot run %v", cmd.Op)

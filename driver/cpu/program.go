@@ -41,7 +41,7 @@ func (d *device) Compile(src *driver.Source) (driver.Program, error) {
 		return nil, err
 	}
 	if len(src.Vector) > 0 {
-		return compiled(src.Vector)
+		return newCompiled(src.Vector)
 	}
 	if len(src.Go) == 0 && len(d.registered) == 0 {
 		return nil, driver.Errorf(driver.ErrUnsupported,

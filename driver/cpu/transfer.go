@@ -1,32 +1,27 @@
 package cpu
 
-import (
-	"runtime"
-	"sync"
-)
-
 const (
-	// minShare is the least number of bytes that is worth waking a core for.
-	minShare = 1 << 20
+	// minShare is the least number of bytes that is worth another core.
+	minShare = 128 << 10
 	// fillBlock bounds what a fill reads back, so that it stays in the
 	// first-level cache. It is a multiple of every pattern's length.
 	fillBlock = 16 << 10
 )
 
-func copyBytes(dst, src []byte) {
+func (d *device) copyBytes(dst, src []byte) {
 	if len(dst) < 2*minShare {
 		copy(dst, src)
 		return
 	}
-	share(len(dst), func(from, to int) { copy(dst[from:to], src[from:to]) })
+	d.share(len(dst), func(from, to int) { copy(dst[from:to], src[from:to]) })
 }
 
-func fillBytes(dst, pattern []byte) {
+func (d *device) fillBytes(dst, pattern []byte) {
 	if len(dst) < 2*minShare {
 		repeat(dst, pattern)
 		return
 	}
-	share(len(dst), func(from, to int) { repeat(dst[from:to], pattern) })
+	d.share(len(dst), func(from, to int) { repeat(dst[from:to], pattern) })
 }
 
 func repeat(dst, pattern []byte) {
@@ -37,15 +32,11 @@ func repeat(dst, pattern []byte) {
 
 // share divides size >= minShare bytes among the cores, at multiples of
 // fillBlock, and returns when all are done.
-func share(size int, do func(from, to int)) {
-	cores := min(runtime.GOMAXPROCS(0), size/minShare)
-	each := ceilDiv(size, cores*fillBlock) * fillBlock
-	var helpers sync.WaitGroup
-	for from := each; from < size; from += each {
-		helpers.Go(func() { do(from, min(from+each, size)) })
+func (d *device) share(size int, do func(from, to int)) {
+	each := ceilDiv(size, min(len(d.crew.awake), size/minShare)*fillBlock) * fillBlock
+	if failure := d.crew.share(ceilDiv(size, each), func(task int) { do(task*each, min((task+1)*each, size)) }); failure != nil {
+		panic(failure)
 	}
-	do(0, min(each, size))
-	helpers.Wait()
 }
 
 // ceilDiv divides a > 0 by b, rounding up.

@@ -250,11 +250,6 @@ func (b *Builder) Poke(index Value, offset int, mask, v Value) {
 // Barrier waits for the group.
 func (b *Builder) Barrier() { b.effect(Barrier, None, 0) }
 
-// Multiply adds the product of the panels A and B to C.
-func (b *Builder) Multiply(rows, columns, depth Value) {
-	b.effect(Multiply, None, 0, rows, columns, depth)
-}
-
 // Smallest ranks a row of n keys of so many words.
 func (b *Builder) Smallest(words int, row, n, k Value) {
 	b.effect(Smallest, None, uint32(words), row, n, k)

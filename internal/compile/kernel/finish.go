@@ -24,6 +24,7 @@ type Finished struct {
 func (b *Builder) Finish() *Finished {
 	old, f := &b.kernel, &Finished{Spills: b.spills, Spilled: b.spilled, Turns: b.turns}
 	f.Threads, f.Shared, f.Arch, f.Resident, f.Instrs = old.Threads, old.Shared, old.Arch, old.Resident, []Instr{{}}
+	f.Nest = old.Nest
 	live := make([]bool, len(old.Instrs))
 	var mark func(ID)
 	mark = func(id ID) {
@@ -50,7 +51,7 @@ func (b *Builder) Finish() *Finished {
 			keep(0)
 			keep(1)
 			fallthrough
-		case Store, Claim, Poke, Set, Loop, If, Barrier, Multiply, Perform:
+		case Store, Claim, Poke, Set, Loop, If, Barrier, Perform, Axis, Multiply, Slide:
 			mark(ID(id))
 		}
 	}

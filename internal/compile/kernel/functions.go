@@ -26,8 +26,18 @@ func (v Value) odd(coefficients ...float64) Value {
 	return square.polynomial(coefficients...).Mul(square).Fma(v, v)
 }
 
-// ln 2 in two parts, of which the first times any exponent is exact.
-const ln2High, ln2Low = 0.693359375, math.Ln2 - 0.693359375
+// Ln2High and Ln2Low are ln 2 in two parts, of which the first times any exponent is exact.
+const Ln2High, Ln2Low = 0.693359375, math.Ln2 - 0.693359375
+
+// The bounds of exp and erf, which the CPU's routines share.
+const ExpVanishes, ExpOverflows, ErfSaturates = -104, 89, 4
+
+// Their polynomials.
+var (
+	ExpTerms     = [...]float64{1, 1, 0.5, 0.166665271, 0.0416663066, 0.00836811494, 0.0013943977}
+	ErfNearTerms = [...]float64{0.128379166, -0.37612626, 0.112835974, -0.0268543288, 0.00518931216, -0.000801885501, 7.88249745e-05}
+	ErfTailTerms = [...]float64{-1.12871325, -0.634892941, -0.106657952, 0.0241202116, -0.00381002482, 0.000363667088, -1.52872781e-05}
+)
 
 // scale returns v × 2ⁿ, in two steps, since 2ⁿ may not be a float.
 func (v Value) scale(n Value) Value {
@@ -38,13 +48,16 @@ func (v Value) scale(n Value) Value {
 
 func (v Value) exp() Value {
 	b := v.b
+	if b.Vectors {
+		return v.unary(Exp, Float)
+	}
 	// A masked score is not to pass through subnormals on its way to zero: processors are slow with those.
-	vanishes := v.Less(b.Float(-104))
-	v = vanishes.Select(b.Float(0), b.Float(89).Less(v).Select(b.Float(89), v))
+	vanishes := v.Less(b.Float(ExpVanishes))
+	v = vanishes.Select(b.Float(0), b.Float(ExpOverflows).Less(v).Select(b.Float(ExpOverflows), v))
 	rounder := b.Float(3 << 22) // adding it leaves the nearest integer in the low bits
 	n := v.Fma(b.Float(math.Log2E), rounder).as(Int).Sub(rounder.as(Int))
-	r := n.toFloat().Fma(b.Float(-ln2Low), n.toFloat().Fma(b.Float(-ln2High), v))
-	return vanishes.Select(b.Float(0), r.polynomial(1, 1, 0.5, 0.166665271, 0.0416663066, 0.00836811494, 0.0013943977).scale(n))
+	r := n.toFloat().Fma(b.Float(-Ln2Low), n.toFloat().Fma(b.Float(-Ln2High), v))
+	return vanishes.Select(b.Float(0), r.polynomial(ExpTerms[:]...).scale(n))
 }
 
 func (v Value) log() Value {
@@ -55,7 +68,7 @@ func (v Value) log() Value {
 	n := bits.Sub(b.Float(math.Sqrt2 / 2).as(Int)).sar(23)
 	f, e := bits.Sub(n.shl(23)).as(Float).Sub(b.Float(1)), tiny.Select(n.Plus(-149), n).toFloat()
 	rest := f.polynomial(-0.5, 0.333333105, -0.250000298, 0.200022057, -0.166676208, 0.142178759, -0.124080323, 0.119001456, -0.116735481, 0.0672492236)
-	y := e.Fma(b.Float(ln2High), rest.Fma(f.Mul(f), e.Mul(b.Float(ln2Low))).Add(f))
+	y := e.Fma(b.Float(Ln2High), rest.Fma(f.Mul(f), e.Mul(b.Float(Ln2Low))).Add(f))
 	y = v.as(Int).Below(b.Int(infinityBits)).Select(y, v.negative().Select(b.Float(math.NaN()), v))
 	return v.magnitude().Equal(b.Int(0)).Select(b.Float(math.Inf(-1)), y)
 }
@@ -67,10 +80,13 @@ func (v Value) tanh() Value {
 }
 
 func (v Value) erf() Value {
+	if v.b.Vectors {
+		return v.unary(Erf, Float)
+	}
 	b, a := v.b, v.abs()
-	near := a.Mul(a).polynomial(0.128379166, -0.37612626, 0.112835974, -0.0268543288, 0.00518931216, -0.000801885501, 7.88249745e-05).Fma(a, a)
-	a = b.Float(4).Less(a).Select(b.Float(4), a)
-	tail := a.polynomial(-1.12871325, -0.634892941, -0.106657952, 0.0241202116, -0.00381002482, 0.000363667088, -1.52872781e-05).Mul(a).exp()
+	near := a.Mul(a).polynomial(ErfNearTerms[:]...).Fma(a, a)
+	a = b.Float(ErfSaturates).Less(a).Select(b.Float(ErfSaturates), a)
+	tail := a.polynomial(ErfTailTerms[:]...).Mul(a).exp()
 	return a.Less(b.Float(1)).Select(near, b.Float(1).Sub(tail)).timesSignOf(v)
 }
 

@@ -71,8 +71,16 @@ const (
 
 	// Only the CPU has these.
 	Fold     // combines, with the ir.Fn in Imm, a value across teams of a number of lanes
-	Multiply // adds rows × depth of panel A times depth × columns of panel B to panel C
 	Smallest // writes the places of the smallest k of row's n keys, of Imm words, in buffer 0, to buffer 1
+	Exp
+	Erf
+
+	// Only a nest has these.
+	Coordinate // along the axis that Imm numbers
+	Axis       // gives a coordinate its size, and the Role in Imm
+	Total      // what the Multiply or the Slide sums over the depth
+	Multiply   // two Loads, of which the second is of panels if Imm is set
+	Slide      // a Load, a Load of its weights or none, and its padding; Imm is the ir.Fn that combines them
 )
 
 // ID is an instruction's place in its kernel. Zero is none.
@@ -110,6 +118,8 @@ type Kernel struct {
 	// Arch is the oldest NVIDIA architecture that has its instructions, or 0 for any. Resident, if set,
 	// is how many groups are to fit in a multiprocessor's registers.
 	Arch, Resident int
+	// Nest is set if it runs once for each place along its axes, and has no threads.
+	Nest bool
 }
 
 // MaxStaticShared is the most bytes of shared memory that PTX can declare. More is an argument of the launch.
@@ -117,13 +127,3 @@ const MaxStaticShared = 48 << 10
 
 // Name is what every emitted kernel is called.
 const Name = "fused"
-
-// The panels of Multiply lie in shared memory one after another, in rows of PanelPitch words.
-const (
-	PanelPitch = 240
-	PanelRows  = 192
-	PanelA     = 0
-	PanelB     = PanelA + PanelRows*PanelPitch
-	PanelC     = PanelB + PanelPitch*PanelPitch
-	PanelsEnd  = PanelC + PanelRows*PanelPitch
-)

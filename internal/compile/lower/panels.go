@@ -1,70 +1,156 @@
 package lower
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/troupe/troupe/internal/compile/kernel"
 	"github.com/troupe/troupe/internal/compile/ops"
 	"github.com/troupe/troupe/internal/graph/ir"
+	"github.com/troupe/troupe/internal/work/launch"
 )
 
 // cpuTarget has the forms that the CPU's kernels want.
-var cpuTarget = ops.Target{}
+var cpuTarget = ops.Target{ChannelsLast: true}
 
-// forCPU adds root's kernel if the CPU has one of its own for it, and reports whether it did.
+// forCPU adds root's kernel as a nest if it can be one, and reports whether it did.
 func (c *compiler) forCPU(root *ops.Node) bool {
-	at := slices.IndexFunc(c.members[root], func(n *ops.Node) bool { return n.Tiles })
-	if at >= 0 {
-		c.panels(root, c.members[root][at])
+	members := c.members[root]
+	reductions := slices.DeleteFunc(slices.Clone(members), func(n *ops.Node) bool { return !n.Is(ir.Reduce, ir.Contract) })
+	if len(reductions) == 0 {
+		return (root.Kind == ops.Keep || root.Is(ir.Map, ir.Reshape, ir.Stride)) && c.elementwise(root)
 	}
-	return at >= 0
+	r := reductions[0]
+	alone := len(reductions) == 1 && r.Size() == root.Size()
+	if r.Tiles || alone && c.weighsVector(r) {
+		c.panels(root, r)
+		return true
+	}
+	return alone && c.sliding(root, r) || c.rowwise(root, reductions)
 }
 
-// panels adds a product and its epilogue for the CPU. A group packs its operands into panels, a row of
-// lanes at a time, and has the processor's own routine multiply them.
-func (c *compiler) panels(root, n *ops.Node) {
-	const pitch, fewestRows, mostTaps = kernel.PanelPitch, 32, 49
-	p, g := c.asProduct(n), c.start(root, pitch)
-	g.Share(kernel.PanelsEnd)
-	// More rows repay the packing of the columns better, but every core should have some.
-	across := p.columns.size.CeilDiv(ir.Int(pitch))
-	busy := ir.Int(2 * c.device.Limits.ComputeUnits).CeilDiv(across.Mul(p.batch.size).Max(ir.One))
-	height := p.rows.size.CeilDiv(busy.Max(p.rows.size.CeilDiv(ir.Int(kernel.PanelRows))).Max(ir.One)).Max(ir.Int(fewestRows))
-	height = height.CeilDiv(ir.Int(4)).Mul(ir.Int(4))
-	down := p.rows.size.CeilDiv(height)
+// weighsVector reports whether n multiplies one vector by weights that fill a panel.
+func (c *compiler) weighsVector(n *ops.Node) bool {
+	if !n.Is(ir.Contract) || n.Type != ir.Float32 || !short(n) {
+		return false
+	}
+	p := c.asProduct(n)
+	return p.batch.size == ir.One && p.columns.size.Less(ir.Int(kernel.PanelWidth)) == nil && c.weightsOf(p, &p.columns) != nil
+}
 
-	place, lane, always := g.peel(down, across), g.Lane(), g.Bool(true)
-	top, left, batch := place[0].Mul(g.Size(height)), place[1].Times(pitch), g.spot(&p.batch, place[2])
-	column := g.spot(&p.columns, left.Add(lane))
-	rows, columns := g.Size(p.rows.size).Sub(top).Min(g.Size(height)), g.Size(p.columns.size).Sub(left).Min(g.Int(pitch))
-	eachRow := func(body func(cell value, row spot)) {
-		g.LoopTo(rows, height, func(r value) { body(r.Times(pitch).Add(lane), g.spot(&p.rows, top.Add(r))) })
-	}
-	eachRow(func(cell value, _ spot) { g.Poke(cell, kernel.PanelC, always, g.Float(0)) })
-	// A window's taps are unrolled, so that their places and masks are worked out once.
-	taps, fixed := ir.Product(p.Inner()[min(1, len(p.Inner())):]).Fixed()
-	if !fixed || p.channelsInnermost() || taps < 1 || taps > mostTaps {
-		taps = 1
-	}
-	panel := pitch / taps * taps
-	g.Loop(p.depth.CeilDiv(ir.Int(panel)), func(turn value) {
-		first := turn.Times(panel)
-		depth := g.Size(p.depth).Sub(first).Min(g.Int(int64(panel)))
-		eachRow(func(cell value, row spot) {
-			g.Poke(cell, kernel.PanelA, always, g.factor(p, batch, row, within(first.Add(lane), p.depth), lane.Below(depth)))
-		})
-		g.LoopTo(depth.Div(g.Int(int64(taps))), ir.Int(pitch), func(i value) {
-			window := within(turn.Times(panel/taps).Add(i), p.depth.FloorDiv(ir.Int(taps)))
-			for tap := range taps {
-				k := index{offset: ir.Int(tap)}.plus(ir.Int(taps), window)
-				g.Poke(i.Times(taps*pitch).Add(lane), kernel.PanelB+tap*pitch, always, g.factor(p, batch, column, k, always))
+// panels adds a product and its epilogue. What a nest cannot read or finish gets a kernel of its own.
+func (c *compiler) panels(root, contract *ops.Node) {
+	p, rank := c.asProduct(contract), len(contract.Shape)
+	weights, size := c.inPanels(p)
+	var factors [2]kernel.Factor
+	var plain [2]bool
+	sides := [2]*side{&p.rows, &p.columns}
+	describe := func(g *generator, at []index) {
+		for i, s := range sides {
+			var v value
+			if s == &p.columns && weights >= 0 {
+				var batch index
+				for _, d := range p.batch.axes {
+					batch = at[d].plus(p.Shape[d], batch)
+				}
+				v = g.read(weights, g.emit(index{}.plus(size, batch)), g.Bool(true)).Lo
+			} else {
+				v = g.at(s.operand, narrow(at, s.operand), g.Bool(true)).Lo
 			}
-		})
-		g.Multiply(rows, columns, depth)
-	})
-	eachRow(func(cell value, row spot) {
-		flat, live := p.result(batch, row, column)
-		g.finish(flat, live, map[*ops.Node]element{n: kernel.Float32(g.Peek(kernel.Float, cell, kernel.PanelC))})
-	})
-	g.launch(root.Name, down.Mul(across).Mul(p.batch.size))
+			factors[i], plain[i] = v.Factor()
+			plain[i] = plain[i] && factors[i].Padding == 0
+		}
+		total := g.Total()
+		if scale := factors[0].Scale * factors[1].Scale; scale != 1 {
+			total = total.Mul(g.Float(float64(scale)))
+		}
+		g.finish(ravel(at[:rank], p.Shape), g.Bool(true), map[*ops.Node]element{contract: kernel.Float32(total)})
+	}
+	n := c.trace(root, slices.Concat(p.Shape, p.Inner()), describe)
+	if _, _, ok := n.Accesses(); !ok {
+		c.detach(root, contract)
+		return
+	}
+	if plain != [2]bool{true, true} {
+		for i, s := range sides {
+			if !plain[i] {
+				s.operand = c.simplified(root, s.operand)
+			}
+		}
+		n = c.trace(root, slices.Concat(p.Shape, p.Inner()), describe)
+	}
+	for role, dimensions := range [kernel.Roles][]int{p.batch.axes, p.rows.axes, p.columns.axes, p.inner} {
+		n.arrange(kernel.Role(role), n.axes(dimensions...))
+	}
+	n.Multiply(factors[0], factors[1], weights >= 0)
+	n.run()
+}
+
+// detach stores a product as it is, and then computes the rest of its root's kernel.
+func (c *compiler) detach(root, contract *ops.Node) {
+	bare := new(*contract)
+	bare.Planes = nil
+	c.alone(bare)
+	contract.Operation, contract.Args, contract.Tiles = ir.Operation{Primitive: ir.Reshape}, []*ops.Node{bare}, false
+	c.compute(root)
+}
+
+// alone adds a kernel that stores a new node.
+func (c *compiler) alone(n *ops.Node) {
+	n.Kernel, c.members[n] = n, []*ops.Node{n}
+	c.compute(n)
+}
+
+// simplified returns an operand as one view of a stored node, after storing it or, if that is smaller, what it shows.
+func (c *compiler) simplified(root, operand *ops.Node) *ops.Node {
+	stored := func(n *ops.Node) *ops.Node {
+		copied := &ops.Node{Operation: ir.Operation{Primitive: ir.Reshape}, Name: root.Name, Type: n.Type, Shape: n.Shape, Absent: root.Absent, Args: []*ops.Node{n}}
+		c.alone(copied)
+		return copied
+	}
+	if !operand.Is(ir.Stride, ir.Pad) || operand.Stored() || operand.Size().AtMost(operand.Args[0].Size()) == ir.One {
+		return stored(operand)
+	}
+	view := new(*operand)
+	view.Args = []*ops.Node{stored(operand.Args[0])}
+	return view
+}
+
+// inPanels returns a constant with the product's columns packed, and its size for each place in the batch. It
+// returns −1 if they are not weights, or are so few that panels would be mostly padding.
+func (c *compiler) inPanels(p *product) (constant int, size *ir.Expr) {
+	const width = kernel.PanelWidth
+	w := c.weightsOf(p, &p.columns)
+	if w == nil || w.constant.Planes != nil || len(w.lines) < width/4 {
+		return -1, nil
+	}
+	panels, depth := (len(w.lines)+width-1)/width, len(w.depths)
+	if int64(len(w.batches))*int64(panels*width)*int64(depth) > ir.MaxElements {
+		return -1, nil
+	}
+	key := packKey{p.columns.operand, fmt.Sprint(p.batch.axes, p.columns.axes, p.inner)}
+	if c.packs[key] == nil {
+		c.packs[key] = &packed{value: c.constant(w.constant.Name, ir.Float32, len(w.batches)*panels*width*depth, func(data []byte) error {
+			w.fillPanels(launch.Slice[[width]float32](data), panels)
+			return nil
+		})}
+	}
+	return c.packs[key].value, ir.Int(panels * width * depth)
+}
+
+// fillPanels takes a little of the depth at a time, so that it stays in the cache whichever way the constant lies.
+func (w *weights) fillPanels(rows [][kernel.PanelWidth]float32, panels int) {
+	var line [64]float32
+	depth := len(w.depths)
+	for batch := range w.batches {
+		for first := 0; first < depth; first += len(line) {
+			for column := range w.lines {
+				w.read(line[:], batch, column, first)
+				some := rows[(batch*panels+column/kernel.PanelWidth)*depth:][first:min(first+len(line), depth)]
+				for k := range some {
+					some[k][column%kernel.PanelWidth] = line[k]
+				}
+			}
+		}
+	}
 }

@@ -9,9 +9,6 @@ import (
 	"github.com/troupe/troupe/internal/work/launch"
 )
 
-// vectorLanes divides the length of what a fast routine is given.
-const vectorLanes = 8
-
 // fold combines each team's lanes.
 func (m *machine) fold(fn ir.Fn, t kernel.Type, r *register, values []uint32, team int) {
 	lanes := m.result(r)
@@ -40,11 +37,11 @@ func (m *machine) fold(fn ir.Fn, t kernel.Type, r *register, values []uint32, te
 // halve combines the upper half of values with the lower, until the first has all.
 func halve(op kernel.Op, t kernel.Type, values []uint32) {
 	for n := len(values) / 2; n > 0; n /= 2 {
-		table := &fast
-		if n < vectorLanes {
-			table = &portable
+		if low, high := values[:n], values[n:2*n]; n < block {
+			portable[routineFor[t][op]](low, low, high, low)
+		} else {
+			best.apply(routineFor[t][op], low, low, high, low)
 		}
-		table[t][op](values[:n], values[:n], values[n:2*n], values[:n])
 	}
 }
 

@@ -3,7 +3,6 @@ package vector
 import (
 	"github.com/troupe/troupe/internal/compile/kernel"
 	"github.com/troupe/troupe/internal/graph/ir"
-	"github.com/troupe/troupe/internal/work/launch"
 )
 
 // form is what is known of a register's lanes. Most indexes and masks are never written out
@@ -115,7 +114,7 @@ func (m *machine) run(body []kernel.ID) {
 	for _, id := range body {
 		in, r := &m.Instrs[id], &m.registers[id]
 		x, y, z := &m.registers[in.Args[0]], &m.registers[in.Args[1]], &m.registers[in.Args[2]]
-		// Most of a product's packing is arithmetic on single integers.
+		// Much of a kernel is arithmetic on single integers.
 		if in.Type == kernel.Int && in.Op >= kernel.Add && in.Op <= kernel.Sar && x.form == uniform && y.form == uniform {
 			r.set(uniform, int32(kernel.Integers(in.Op, uint32(x.a), uint32(y.a))), 0)
 			continue
@@ -153,8 +152,6 @@ func (m *machine) run(body []kernel.ID) {
 			m.access(in, r, x, y, z)
 		case kernel.Fold:
 			m.fold(ir.Fn(in.Imm), in.Type, r, m.lanes(x), int(y.a))
-		case kernel.Multiply:
-			multiply(launch.Slice[float32](launch.Bytes(m.shared)), int(m.first(x)), int(m.first(y)), int(m.first(z)))
 		case kernel.Smallest:
 			m.smallest(in.Imm, int(m.first(x)), int(y.a), int(z.a))
 		default:
@@ -182,13 +179,13 @@ func (m *machine) compute(in *kernel.Instr, r, x, y, z *register) {
 	switch {
 	case x.form == uniform && y.form == uniform && z.form == uniform:
 		m.one = [4]uint32{0, uint32(x.a), uint32(y.a), uint32(z.a)}
-		portable[t][in.Op](m.one[:1], m.one[1:2], m.one[2:3], m.one[3:])
+		portable[routineFor[t][in.Op]](m.one[:1], m.one[1:2], m.one[2:3], m.one[3:])
 		r.set(uniform, int32(m.one[0]), 0)
 	case t == kernel.Int && m.affine(in.Op, r, x, y), t == kernel.Bool && m.masked(in.Op, r, x, y, z):
 	case t == kernel.Int && in.Op == kernel.Div && y.form == uniform:
 		divide(m.result(r), m.lanes(x), uint32(y.a))
 	default:
-		fast[t][in.Op](m.result(r), m.lanes(x), m.lanes(y), m.lanes(z))
+		best.apply(routineFor[t][in.Op], m.result(r), m.lanes(x), m.lanes(y), m.lanes(z))
 	}
 }
 

@@ -50,7 +50,7 @@ func (m *machine) loadWords(r *register, data []uint32, index, mask *register, s
 	case words == nil && (index.form == uniform && mask.form == uniform || mask.form == uniform && mask.a == 0):
 		load(m, r, data, index, mask)
 	case words == nil && mask.form == general && index.form == ramp && index.b == 1 && index.a >= 0 && int(index.a)+m.Threads <= len(data):
-		fast[kernel.Int][kernel.And](m.result(r), data[index.a:], mask.lanes, nil)
+		best.apply(andBits, m.result(r), data[index.a:], mask.lanes, mask.lanes)
 	case words == nil:
 		if !gather(m.result(r), data, m.lanes(index), m.lanes(mask)) {
 			panic(outside)

@@ -1,11 +1,17 @@
-// Package vector runs a kernel's description on the CPU. The threads of a group advance together, so
-// an instruction is one call of a vector routine over a block of elements, and a barrier is nothing.
+// Package vector runs a kernel's description on the CPU, with one call of a vector routine for each
+// instruction and many elements.
+//
+// A nest, whose indexes move evenly along its axes, runs as a chain over tiles of rows and columns,
+// after a cache-blocked product if it has one. Any other kernel runs on a machine in which the threads
+// of a group advance together, so that a barrier is nothing.
 package vector
 
 import (
 	"bytes"
 	"encoding/gob"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/troupe/troupe/internal/compile/kernel"
 )
@@ -21,6 +27,9 @@ func Encode(k *kernel.Kernel) []byte {
 type Program struct {
 	kernel.Kernel
 	machines sync.Pool
+	// nests has the latest plans, since kernels that differ only in their scalars are one program.
+	nests  [4]atomic.Pointer[nest]
+	oldest atomic.Uint32
 }
 
 // Decode is the inverse of Encode.
@@ -29,17 +38,40 @@ func Decode(data []byte) (*Program, error) {
 	return p, gob.NewDecoder(bytes.NewReader(data)).Decode(&p.Kernel)
 }
 
-// Run runs the groups from first up to end. An access outside a buffer panics.
-func (p *Program) Run(first, end int, buffers [][]byte, scalars []uint32) {
+// Tasks cuts a launch of so many groups into tasks for so many cores, and returns what runs one. They
+// may run in any order or at once, and neighbours share the most memory. An access outside a buffer panics.
+func (p *Program) Tasks(groups, cores int, scalars []uint32) (tasks int, run func(task int, buffers [][]byte)) {
+	if p.Nest {
+		n := p.planned(scalars, cores)
+		return n.tasks(), n.run
+	}
+	// An instruction takes a group some 50 cycles, and how often one in a loop runs is not known.
+	each := max(wakeCycles/(50*len(p.Instrs)), 1)
+	tasks = min(ceilDiv(groups, each), 4*tasksPerCore*cores)
+	return tasks, func(task int, buffers [][]byte) {
+		some := part(groups, 1, task, tasks)
+		p.run(some.first, some.first+some.n, buffers, scalars)
+	}
+}
+
+func (p *Program) planned(scalars []uint32, cores int) *nest {
+	for i := range p.nests {
+		if n := p.nests[i].Load(); n != nil && n.cores == cores && slices.Equal(n.scalars, scalars) {
+			return n
+		}
+	}
+	n := newNest(&p.Kernel, scalars, best, cores)
+	p.nests[p.oldest.Add(1)%uint32(len(p.nests))].Store(n)
+	return n
+}
+
+// run runs the groups from first up to end.
+func (p *Program) run(first, end int, buffers [][]byte, scalars []uint32) {
 	m, ok := p.machines.Get().(*machine)
 	if !ok {
 		m = &machine{Kernel: &p.Kernel, registers: make([]register, len(p.Instrs)), everyLane: register{form: uniform, a: -1}}
 	}
-	room := scratch.Get().(*[]uint32)
-	if len(*room) < p.Shared {
-		*room = make([]uint32, p.Shared)
-	}
-	m.buffers, m.scalars, m.shared = buffers, scalars, (*room)[:p.Shared]
+	m.buffers, m.scalars, m.shared = buffers, scalars, resized(m.shared, p.Shared)
 	for m.group = first; m.group < end; m.group++ {
 		m.run(p.Body)
 	}
@@ -49,10 +81,6 @@ func (p *Program) Run(first, end int, buffers [][]byte, scalars []uint32) {
 			r.lanes = nil
 		}
 	}
-	m.buffers, m.shared = nil, nil
-	scratch.Put(room)
+	m.buffers = nil
 	p.machines.Put(m)
 }
-
-// scratch holds shared memory, which is large for a product and so is not kept for each kernel.
-var scratch = sync.Pool{New: func() any { return new([]uint32) }}

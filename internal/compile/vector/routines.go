@@ -2,114 +2,196 @@ package vector
 
 import (
 	"math"
-	"math/bits"
+	"unsafe"
 
 	"github.com/troupe/troupe/internal/compile/kernel"
 )
 
-// routine does one instruction for each lane of r. It ignores operands that the instruction lacks.
-type routine func(r, x, y, z []uint32)
+// routine numbers a loop that each instruction set has in assembly, and that has a portable twin.
+type routine uint8
 
-// routines holds them by the type of the first operand, and by operation.
-type routines [kernel.Bool + 1][kernel.Part]routine
+// Those up to foldMin take a [pass], and the rest a [strip].
+const (
+	addInt routine = iota
+	subInt
+	mulInt
+	mulHigh
+	divInt
+	andBits
+	orBits
+	xorBits
+	shiftLeft
+	shiftRight
+	shiftSigned
+	lessInt
+	belowInt
+	equalInt
+	addFloat
+	subFloat
+	mulFloat
+	divFloat
+	lessFloat
+	equalFloat
+	toFloat
+	toInt
+	root
+	floor
+	nearest
+	fma
+	choose
+	exp
+	erf
+	// affine is x×y + z, rounded twice, and then kept from low to high unless it is a NaN.
+	affine
 
-var (
-	number = math.Float32frombits
-	// fast is portable, but with what the processor does better.
-	fast = portable
+	// A fold fills one block of r with the combination of a row of x. Where y is false, z stands in for x's last block.
+	foldSum
+	foldMax
+	foldMin
+
+	// A slide combines, lane by lane, the runs of each row. The first multiplies them by their weights.
+	slideProducts
+	slideSum
+	slideMax
+
+	// These multiply four or six rows by one panel, and those that follow each by more.
+	multiply4
+	multiply6    = multiply4 + mostPanels
+	routineCount = multiply6 + mostPanels
 )
 
-func integers(fn func(x, y uint32) uint32) routine {
-	return func(r, x, y, _ []uint32) {
-		for i := range r {
-			r[i] = fn(x[i], y[i])
-		}
-	}
-}
-
-func floats(fn func(x, y float32) float32) routine {
-	return func(r, x, y, _ []uint32) {
-		for i := range r {
-			r[i] = math.Float32bits(fn(number(x[i]), number(y[i])))
-		}
-	}
-}
-
-func truth(holds bool) uint32 {
-	if holds {
-		return yes
-	}
-	return 0
-}
-
-var (
-	and = integers(func(x, y uint32) uint32 { return x & y })
-	or  = integers(func(x, y uint32) uint32 { return x | y })
-	xor = integers(func(x, y uint32) uint32 { return x ^ y })
+const (
+	// block is the lanes that a routine takes at a time.
+	block      = kernel.PanelWidth
+	blockBytes = 4 * block
+	stripRows  = 6
+	mostPanels = 4
 )
 
-var portable = routines{
+// routineFor has the routine of an instruction, by the type of its first operand.
+var routineFor = [...][kernel.Erf + 1]routine{
 	kernel.Int: {
-		kernel.Add:     integers(func(x, y uint32) uint32 { return x + y }),
-		kernel.Sub:     integers(func(x, y uint32) uint32 { return x - y }),
-		kernel.Mul:     integers(func(x, y uint32) uint32 { return x * y }),
-		kernel.MulHigh: integers(func(x, y uint32) uint32 { return uint32(uint64(x) * uint64(y) >> 32) }),
-		kernel.Div:     integers(func(x, y uint32) uint32 { return x / y }),
-		kernel.And:     and, kernel.Or: or, kernel.Xor: xor,
-		kernel.Shl:     integers(func(x, y uint32) uint32 { return x << y }),
-		kernel.Shr:     integers(func(x, y uint32) uint32 { return x >> y }),
-		kernel.Sar:     integers(func(x, y uint32) uint32 { return uint32(int32(x) >> y) }),
-		kernel.Less:    integers(func(x, y uint32) uint32 { return truth(int32(x) < int32(y)) }),
-		kernel.Below:   integers(func(x, y uint32) uint32 { return truth(x < y) }),
-		kernel.Equal:   integers(func(x, y uint32) uint32 { return truth(x == y) }),
-		kernel.ToFloat: integers(func(x, _ uint32) uint32 { return math.Float32bits(float32(int32(x))) }),
+		kernel.Add: addInt, kernel.Sub: subInt, kernel.Mul: mulInt, kernel.MulHigh: mulHigh, kernel.Div: divInt,
+		kernel.And: andBits, kernel.Or: orBits, kernel.Xor: xorBits, kernel.Shl: shiftLeft, kernel.Shr: shiftRight, kernel.Sar: shiftSigned,
+		kernel.Less: lessInt, kernel.Below: belowInt, kernel.Equal: equalInt, kernel.ToFloat: toFloat,
 	},
 	kernel.Float: {
-		kernel.Add:   floats(func(x, y float32) float32 { return x + y }),
-		kernel.Sub:   floats(func(x, y float32) float32 { return x - y }),
-		kernel.Mul:   floats(func(x, y float32) float32 { return x * y }),
-		kernel.Div:   floats(func(x, y float32) float32 { return x / y }),
-		kernel.Sqrt:  floats(func(x, _ float32) float32 { return float32(math.Sqrt(float64(x))) }),
-		kernel.Floor: floats(func(x, _ float32) float32 { return float32(math.Floor(float64(x))) }),
-		kernel.Round: floats(func(x, _ float32) float32 { return float32(math.RoundToEven(float64(x))) }),
-		kernel.Less:  integers(func(x, y uint32) uint32 { return truth(number(x) < number(y)) }),
-		kernel.Equal: integers(func(x, y uint32) uint32 { return truth(number(x) == number(y)) }),
-		kernel.ToInt: integers(func(x, _ uint32) uint32 { return uint32(int32(number(x))) }),
-		kernel.Fma: func(r, x, y, z []uint32) {
-			for i := range r {
-				r[i] = math.Float32bits(float32(float64(number(x[i]))*float64(number(y[i])) + float64(number(z[i]))))
-			}
-		},
+		kernel.Add: addFloat, kernel.Sub: subFloat, kernel.Mul: mulFloat, kernel.Div: divFloat, kernel.Fma: fma, kernel.Sqrt: root,
+		kernel.Floor: floor, kernel.Round: nearest, kernel.Exp: exp, kernel.Erf: erf,
+		kernel.Less: lessFloat, kernel.Equal: equalFloat, kernel.ToInt: toInt,
 	},
-	kernel.Bool: {
-		kernel.And: and, kernel.Or: or, kernel.Xor: xor,
-		kernel.Select: func(r, x, y, z []uint32) {
-			for i := range r {
-				r[i] = x[i]&y[i] | ^x[i]&z[i]
-			}
-		},
-	},
+	kernel.Bool: {kernel.And: andBits, kernel.Or: orBits, kernel.Xor: xorBits, kernel.Select: choose},
 }
 
-// count fills r with first, first + step and so on.
-var count = portableCount
+// view is rows of blocks. Its pitch and step are the bytes to the next row and block, and zero repeats one.
+type view struct {
+	at          unsafe.Pointer
+	pitch, step int
+}
 
-func portableCount(r []uint32, first, step uint32) {
-	for i := range r {
-		r[i] = first
-		first += step
+// pass is the argument of a routine that works on views. It has at least one row and one block.
+type pass struct {
+	r, x, y, z   view
+	rows, blocks int
+	low, high    float32
+}
+
+// strip is the argument of a routine that adds to the sums of a few rows, for tiles of one or more panels.
+// The routine may change it.
+type strip struct {
+	// runs has, for each of the segments of the depth, where each row's run of elements is.
+	runs          *[stripRows]*float32
+	segments, run int
+	// b is the first panel, with a block for each element of the depth.
+	b                 unsafe.Pointer
+	panelPitch, tiles int
+	// The sums are read at from, and written at sums.
+	from, sums       unsafe.Pointer
+	fromPitch, pitch int
+	// A product prefetches at ahead, which moves by pace bytes for two elements of the depth, and so many
+	// elements below each run.
+	ahead       uintptr
+	pace, below int
+	left        int //nolint:unused // assembly counts the segments in it
+}
+
+// numbers are what exp and erf need.
+type numbers struct {
+	exp, erfNear, erfTail          [7]float32
+	minusLn2                       [2]float32
+	one, log2E, rounder            float32
+	vanishes, overflows, saturates float32
+	sign                           uint32
+}
+
+var constants = numbers{
+	exp: narrowed(kernel.ExpTerms), erfNear: narrowed(kernel.ErfNearTerms), erfTail: narrowed(kernel.ErfTailTerms),
+	minusLn2: [2]float32{-kernel.Ln2High, -kernel.Ln2Low}, one: 1, log2E: math.Log2E, rounder: 3 << 22,
+	vanishes: kernel.ExpVanishes, overflows: kernel.ExpOverflows, saturates: kernel.ErfSaturates, sign: 1 << 31,
+}
+
+func narrowed(terms [7]float64) (floats [7]float32) {
+	for i, term := range terms {
+		floats[i] = float32(term)
+	}
+	return floats
+}
+
+// instructionSet is the routines for one kind of processor.
+type instructionSet struct {
+	name string
+	// code has their addresses, or zero where the portable twin serves.
+	code *[routineCount]uintptr
+	// panels is the most that one tile of a product has.
+	panels int
+}
+
+var (
+	// sets has those that the processor runs, the best last.
+	sets = append([]instructionSet{{"portable", new([routineCount]uintptr), 1}}, assembled()...)
+	best = &sets[len(sets)-1]
+)
+
+func (s *instructionSet) run(which routine, p *pass) {
+	if code := s.code[which]; code != 0 {
+		invoke(code, unsafe.Pointer(p))
+	} else {
+		p.portably(which)
 	}
 }
 
-// divide multiplies by the divisor's reciprocal, which in 64 bits is exact for any 32.
-func divide(r, x []uint32, divisor uint32) {
-	if divisor == 1 {
-		copy(r, x)
+// apply runs a routine over the lanes of r, which are whole blocks.
+func (s *instructionSet) apply(which routine, r, x, y, z []uint32) {
+	of := func(lanes []uint32) view { return view{at: unsafe.Pointer(&lanes[:len(r)][0]), step: blockBytes} }
+	s.run(which, &pass{r: of(r), x: of(x), y: of(y), z: of(z), rows: 1, blocks: len(r) / block})
+}
+
+// sum runs a slide, or a product if which is multiply6, for so many rows and for t.tiles panels. It may
+// write the sums of four or six rows, and needs their runs.
+func (s *instructionSet) sum(which routine, rows int, t *strip) {
+	switch {
+	case s.code[which] == 0:
+		t.portably(which, rows)
+		return
+	case which != multiply6:
+		invoke(s.code[which], unsafe.Pointer(t))
+		return
+	case rows <= 4:
+		which = multiply4
+	}
+	if s.panels == 1 {
+		invoke(s.code[which], unsafe.Pointer(t))
 		return
 	}
-	reciprocal := math.MaxUint64/uint64(divisor) + 1
-	for i, v := range x[:len(r)] {
-		quotient, _ := bits.Mul64(reciprocal, uint64(v))
-		r[i] = uint32(quotient)
+	// Tiles are as even as can be, since a narrow one waits for its own sums.
+	panels := t.tiles
+	tiles := ceilDiv(panels, s.panels)
+	narrow, wide := panels/tiles, panels%tiles
+	if t.tiles = wide; wide > 0 {
+		invoke(s.code[which+routine(narrow)], unsafe.Pointer(t))
 	}
+	t.tiles = tiles - wide
+	invoke(s.code[which+routine(narrow-1)], unsafe.Pointer(t))
 }
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

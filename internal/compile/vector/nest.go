@@ -1,0 +1,80 @@
+package vector
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/troupe/troupe/internal/compile/kernel"
+)
+
+// nest is a kernel that has axes in place of threads, planned for some scalars and cores.
+type nest struct {
+	scalars []uint32
+	cores   int
+	set     *instructionSet
+	chain   *chain
+	// product is nil unless the chain follows one. The chain's rows and columns are then cut so many times.
+	product                     *product
+	rows, columns, down, across int
+}
+
+const (
+	// wakeCycles is about what it costs to share a launch with cores that are waiting for one.
+	wakeCycles = 4000
+	// tasksPerCore evens out cores of unequal speed.
+	tasksPerCore = 4
+)
+
+func newNest(k *kernel.Kernel, scalars []uint32, set *instructionSet, cores int) *nest {
+	s, n := newScope(k, scalars), &nest{scalars: slices.Clone(scalars), cores: cores, set: set}
+	at := slices.IndexFunc(k.Instrs, func(in kernel.Instr) bool { return in.Op == kernel.Multiply || in.Op == kernel.Slide })
+	if n.chain = newChain(s, at < 0); at >= 0 {
+		n.product = newProduct(s, &k.Instrs[at], set, cores)
+		return n
+	}
+	n.rows, n.columns, n.across = 1, n.chain.columns[0].size, 1
+	for _, a := range n.chain.rows {
+		n.rows *= a.size
+	}
+	cycles := int64(n.rows) * int64(ceilDiv(n.columns, block)) * int64(2*len(n.chain.steps))
+	tasks := int(min(max(cycles/wakeCycles, 1), int64(tasksPerCore*cores)))
+	if n.down = min(tasks, n.rows); n.chain.folds == nil {
+		n.across = min(tasks/n.down, ceilDiv(n.columns, block))
+	}
+	return n
+}
+
+func (n *nest) tasks() int {
+	if n.product != nil {
+		return n.product.tasks()
+	}
+	return n.down * n.across
+}
+
+// worker is a core's scratch memory.
+type worker struct {
+	tile       tile
+	multiplier multiplier
+}
+
+var workers = sync.Pool{New: func() any { return new(worker) }}
+
+func (n *nest) run(task int, buffers [][]byte) {
+	w := workers.Get().(*worker)
+	t, m := &w.tile, &w.multiplier
+	t.bind(n.chain, n.set, buffers)
+	switch {
+	case n.product != nil:
+		m.bind(n.product, buffers)
+		m.compute(task, t)
+	case n.chain.folds != nil:
+		t.foldRows(part(n.rows, 1, task, n.down))
+	default:
+		t.cover(part(n.rows, 1, task/n.across, n.down), part(n.columns, block, task%n.across, n.across), view{})
+	}
+	// A buffer's address may be the Go heap's once it is unmapped, so no pointer to one is kept.
+	clear(t.views)
+	clear(m.runs)
+	t.buffers, m.left.data, m.right.data = nil, nil, nil
+	workers.Put(w)
+}
