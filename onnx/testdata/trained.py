@@ -1,6 +1,7 @@
 """Writes trained networks, with real inputs and what ONNX Runtime makes of them.
 
 Each gets a folder with model.onnx, input_N.npy and output_N.npy, for TestMoreNetworks.
+Whisper's output is PyTorch's in float64.
 minilm needs huggingface_hub, onnxruntime, numpy and tokenizers (before 1.0, as
 transformers does). The others are exported here, so they need torch, transformers and
 onnxscript too; vit needs pillow and torchvision, and whisper needs espeak-ng unless it
@@ -125,6 +126,7 @@ def read_sound(path: Path, rate: int) -> NDArray[np.float32]:
 
 
 def whisper(path: Path, options: argparse.Namespace) -> Inputs:
+    import torch
     from transformers import AutoFeatureExtractor, AutoModel
 
     name, rate, sound = "openai/whisper-tiny", 16000, options.sound
@@ -135,7 +137,11 @@ def whisper(path: Path, options: argparse.Namespace) -> Inputs:
     inputs = dict(
         extractor(read_sound(sound, rate), sampling_rate=rate, return_tensors="np")
     )
-    export(AutoModel.from_pretrained(name).encoder, inputs, {}, path)
+    encoder = AutoModel.from_pretrained(name).encoder
+    export(encoder, inputs, {}, path)
+    # ONNX Runtime's own rounding takes it further from the exact result than the test allows.
+    exact = encoder.double()(torch.from_numpy(inputs["input_features"]).double())[0]
+    np.save(path.with_name("output_0.npy"), exact.detach().float().numpy())
     return inputs
 
 
@@ -150,13 +156,15 @@ def write(name: str, options: argparse.Namespace) -> None:
     folder: Path = options.folder / name
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "model.onnx"
-    path.unlink(missing_ok=True)
+    reference = folder / "output_0.npy"
+    for old in (path, reference):
+        old.unlink(missing_ok=True)
     inputs = NETWORKS[name](path, options)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     ordered = {port.name: inputs[port.name] for port in session.get_inputs()}
     for kind, values in (
         ("input", ordered.values()),
-        ("output", session.run(None, ordered)),
+        ("output", [] if reference.exists() else session.run(None, ordered)),
     ):
         for n, value in enumerate(values):
             np.save(folder / f"{kind}_{n}.npy", np.ascontiguousarray(value))

@@ -147,7 +147,10 @@ func (g *generator) round(t ir.Type, elements []element, masks []value) (rounded
 	}
 	return rounded, func() {
 		flags, word := g.c.flag(g.root.Name, "a value is past 65504, the range of float16: choose the precision bf16, tf32 or f32")
-		g.Store(g.buffer(flags, ledger.ReadWrite), g.Int(int64(word)), over, g.Int(1))
+		if g.overflowFlag == (value{}) {
+			g.overflowFlag = g.Param(ir.Int(word))
+		}
+		g.Store(g.buffer(flags, ledger.ReadWrite), g.overflowFlag, over, g.Int(1))
 	}
 }
 

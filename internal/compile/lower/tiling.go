@@ -28,7 +28,7 @@ type tiling struct {
 }
 
 func (t tiling) String() string {
-	return fmt.Sprintf("%s-%dx%d/%d", [...]string{"slices", "warps", "wgmma"}[t.method], t.height, t.width, t.resident)
+	return fmt.Sprintf("%s-%dx%d-%d", [...]string{"slices", "warps", "wgmma"}[t.method], t.height, t.width, t.resident)
 }
 
 func (t tiling) stageBytes() int { return (t.height + t.width) * lineBytes }

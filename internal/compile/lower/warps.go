@@ -169,7 +169,12 @@ func (g *generator) multiplyFragments(m *matrices, x, y kernel.Slot, blocks [][]
 }
 
 func (g *generator) multiplyFloats(m *matrices, x, y kernel.Slot, seat seatInTile, blocks [][]kernel.Variable) {
-	unroll := min(Unroll, m.stepBytes()/chunkBytes)
+	unroll := min(2, m.stepBytes()/chunkBytes)
+	if knob("u8") {
+		unroll = m.stepBytes() / chunkBytes
+	} else if knob("u1") {
+		unroll = 1
+	}
 	g.Loop(ir.Int((m.stepBytes()/chunkBytes+unroll-1)/unroll), func(turn value) {
 		update(blocks, func(sums [][]value) {
 			for i := range unroll {
@@ -178,6 +183,3 @@ func (g *generator) multiplyFloats(m *matrices, x, y kernel.Slot, seat seatInTil
 		})
 	})
 }
-
-// Unroll is being tuned.
-var Unroll = 2

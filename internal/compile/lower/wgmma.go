@@ -1,6 +1,9 @@
 package lower
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/troupe/troupe/internal/compile/kernel"
 	"github.com/troupe/troupe/internal/graph/ir"
 	"github.com/troupe/troupe/internal/work/ledger"
@@ -56,7 +59,7 @@ func (c *compiler) wgmma(m *matrices, chosen *ir.Expr) {
 	trial := c.startEarly(m.Kernel, warpgroup)
 	arrivals, copies := trial.fillStage(m, trial.cornerOf(m, trial.Group()), trial.Lane(), trial.Int(0))
 	readies := lane.Below(g.Int(int64(m.stages)))
-	if m.columns.packed != nil {
+	if m.columns.packed != nil && !knob("noprefetch") {
 		g.prefetch(m)
 	}
 	g.InitGate(m.full(lane), readies, g.Int(int64(arrivals)))
@@ -110,8 +113,10 @@ func (g *generator) prefetch(m *matrices) {
 	g.Prefetch(g.weightsFor(m, c, g.Lane(), wanted))
 }
 
-// Fence is being tuned.
-var Fence = true
+// Knob is being tuned.
+var Knob string
+
+func knob(name string) bool { return slices.Contains(strings.Split(Knob, "+"), name) }
 
 // fillStage has the producer load a step. It returns how many arrive at the stage's gate, and whether threads copy asynchronously.
 func (g *generator) fillStage(m *matrices, c corner, step, stage value) (arrivals int, copies bool) {
@@ -152,7 +157,7 @@ func (r ring) consume(c corner, consumer value, copies bool) {
 		stage := r.next(m.full)
 		base := stage.Times(m.stageBytes())
 		x, y := kernel.Slot{At: base.Add(consumer.Times(rows * lineBytes))}, kernel.Slot{At: base, Offset: m.height * lineBytes}
-		if copies && Fence {
+		if copies && !knob("nofence") {
 			r.Publish()
 		}
 		r.BeginGroupMultiplies()
