@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -77,7 +76,7 @@ func (m model) once(ctx context.Context, runs []troupe.Tensors) (float64, error)
 }
 
 func (c randomShapes) memory() (mebibytes []float64) {
-	debug.FreeOSMemory()
+	runtime.GC()
 	var heap runtime.MemStats
 	runtime.ReadMemStats(&heap)
 	var size, resident int

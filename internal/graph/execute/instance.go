@@ -13,7 +13,8 @@ import (
 type instance struct {
 	plan    *plan.Plan
 	program *Program
-	bound   []boundStep // by the plan's steps
+	bound   []boundStep  // by the plan's steps
+	args    []driver.Arg // of all the steps
 	stages  []stage
 	memory  memory // what the commands are bound to
 	runs    int
@@ -55,8 +56,17 @@ func (m *memory) equal(o *memory) bool {
 	return m.arena == o.arena && m.pinned == o.pinned && slices.Equal(m.inputs, o.inputs) && slices.Equal(m.outputs, o.outputs)
 }
 
-func newInstance(p *Program, s *shaped) *instance {
-	in := &instance{plan: s.plan, program: p, bound: make([]boundStep, len(s.plan.Steps))}
+// newInstance takes over the memory of old, which is no longer used, or may be empty.
+func newInstance(p *Program, s *shaped, old *instance) *instance {
+	count := 0
+	for i := range s.plan.Steps {
+		count += len(s.plan.Steps[i].Args)
+	}
+	in := &instance{
+		plan: s.plan, program: p,
+		bound: append(old.bound[:0], make([]boundStep, len(s.plan.Steps))...), args: append(old.args[:0], make([]driver.Arg, count)...),
+	}
+	args := in.args
 	for i := range s.plan.Steps {
 		from, to := &s.plan.Steps[i], &in.bound[i]
 		if i == 0 || from.Stage != s.plan.Steps[i-1].Stage {
@@ -74,21 +84,25 @@ func newInstance(p *Program, s *shaped) *instance {
 		if from.Event {
 			to.event = new(ledger.Event)
 		}
-		to.name, to.command.Op, to.command.Barrier = ir.Label(from.Kind.String(), from.Name), driver.OpCopy, from.Barrier
-		if from.Kind != plan.Kernel && from.Kind != plan.Library {
+		if to.command.Barrier = from.Barrier; from.Kind != plan.Kernel && from.Kind != plan.Library {
+			to.name, to.command.Op = ir.Label(from.Kind.String(), from.Name), driver.OpCopy
 			continue
 		}
 		c := &to.command
-		to.name, c.Op = ir.Label("node", from.Name), driver.OpCall
+		to.name, c.Op = p.labels[from.Node], driver.OpCall
 		if p.debug {
 			to.name += ": launch " + p.graph.Nodes[from.Node].Impls[from.Impl].Name
 		}
 		if c.Kernel = p.kernels[from.Node][from.Impl].Native; from.Kind == plan.Kernel {
 			c.Op, c.Threads, c.Group = driver.OpLaunch, from.Threads, s.groups[i]
 		}
-		c.Args = make([]driver.Arg, len(from.Args))
+		c.Args, args = args[:len(from.Args):len(from.Args)], args[len(from.Args):]
 		for k, arg := range from.Args {
-			c.Args[k] = driver.Arg{Kind: arg.Kind, Value: arg.Value, Span: driver.Span{Size: arg.Ref.Size}}
+			if c.Args[k].Kind = arg.Kind; arg.Kind == driver.ArgValue {
+				c.Args[k].Value = s.plan.Values[arg.Ref.Offset:][:arg.Ref.Size:arg.Ref.Size]
+			} else {
+				c.Args[k].Span.Size = arg.Ref.Size
+			}
 		}
 	}
 	return in
@@ -107,8 +121,7 @@ func (in *instance) span(ref plan.Ref) driver.Span {
 	case plan.Pinned:
 		space = in.memory.pinned
 	case plan.Constant:
-		r := in.program.constants[storage.Index]
-		space = r.Span()
+		space = in.program.constants[storage.Index].Span()
 	case plan.DeviceInput, plan.PinnedInput:
 		space = in.memory.inputs[storage.Index]
 	case plan.DeviceOutput:

@@ -55,8 +55,9 @@ type Program struct {
 	target  plan.Target
 	// kernels holds each node's implementations, with nil for those the device lacks.
 	kernels   [][]*supervised.Kernel
+	labels    []string // by node
 	compiled  map[kernelKey]compiled
-	constants map[int]ledger.Region // by value
+	constants []ledger.Region // by value
 	closed    atomic.Bool
 	// pins is set once loading or a run has needed more than a little of the ledger's pinned memory.
 	pins   atomic.Bool
@@ -113,7 +114,10 @@ func dropConstants(g *ir.Graph) {
 func load(ctx context.Context, h *supervised.Generation, g *ir.Graph, opts Options) (*Program, error) {
 	p := &Program{
 		graph: g, ledger: h.Ledger, dynamic: g.Dynamic(), debug: h.Ledger.DebugSync, kernels: make([][]*supervised.Kernel, len(g.Nodes)),
-		compiled: map[kernelKey]compiled{}, constants: map[int]ledger.Region{},
+		compiled: map[kernelKey]compiled{}, constants: make([]ledger.Region, len(g.Values)),
+	}
+	for i := range g.Nodes {
+		p.labels = append(p.labels, ir.Label("node", g.Nodes[i].Name))
 	}
 	limits := h.Ledger.Info.Limits
 	p.target = plan.Target{
@@ -279,7 +283,9 @@ func (p *Program) Close() {
 		p.ledger.ShedHost()
 	}
 	for _, r := range p.constants {
-		r.Free()
+		if r.Allocation != nil {
+			r.Free()
+		}
 	}
 	for _, c := range p.compiled {
 		if c.kernel != nil {
@@ -292,7 +298,7 @@ func (p *Program) Close() {
 func checkLaunch(k *launch.Kernel, impl *ir.Impl, step *plan.Step) ([3]int, error) {
 	local, buffers := k.Info.LocalMemory, 0
 	for i, arg := range step.Args {
-		if arg.Kind == driver.ArgBuffer {
+		if arg.Kind == driver.ArgBuffer && !impl.Args[i].Words {
 			if err := k.Rows(i, buffers, arg.Ref.Size); err != nil {
 				return impl.Group, err
 			}

@@ -68,11 +68,12 @@ func (s *Slot) instance(p *Program, planned *shaped) *instance {
 		toFront(s.instances, i)
 		return s.instances[0]
 	}
+	old := new(instance)
 	if len(s.instances) == maxInstances {
-		s.discard(s.instances[maxInstances-1])
-		s.instances = s.instances[:maxInstances-1]
+		old, s.instances = s.instances[maxInstances-1], s.instances[:maxInstances-1]
+		s.discard(old)
 	}
-	s.instances = slices.Insert(s.instances, 0, newInstance(p, planned))
+	s.instances = slices.Insert(s.instances, 0, newInstance(p, planned, old))
 	return s.instances[0]
 }
 

@@ -181,46 +181,6 @@ func Product(factors []*Expr) *Expr {
 	return product
 }
 
-// Env holds the values of symbols, and remembers what it has worked out.
-type Env struct {
-	Symbols map[string]float64
-	known   map[*Expr]float64
-}
-
-// Eval returns e's value, which is NaN if a symbol has none.
-func (env *Env) Eval(e *Expr) float64 {
-	if v, ok := e.Constant(); ok {
-		return v
-	}
-	if e.Op == Symbol {
-		if v, ok := env.Symbols[e.Name]; ok {
-			return v
-		}
-		return math.NaN()
-	}
-	v, ok := env.known[e]
-	if ok {
-		return v
-	}
-	switch x := env.Eval(e.Args[0]); {
-	case e.Op != If:
-		y := env.Eval(e.Args[1])
-		// The normal form of (a−b)² has terms that a float64 may not hold, though it holds their sum.
-		if v = compute(e.Op, x, y); e.terms != nil && max(math.Abs(x), math.Abs(y)) >= 1<<53 && !math.IsInf(v, 0) && !math.IsNaN(v) {
-			v = e.terms.exactly(env)
-		}
-	case x != 0:
-		v = env.Eval(e.Args[1])
-	default:
-		v = env.Eval(e.Args[2])
-	}
-	if env.known == nil {
-		env.known = map[*Expr]float64{}
-	}
-	env.known[e] = v
-	return v
-}
-
 // Symbols calls visit for each symbol in e, except in the parts that are in seen, to which it adds.
 func (e *Expr) Symbols(seen map[*Expr]bool, visit func(*Expr)) {
 	if _, ok := e.Constant(); ok || seen[e] {

@@ -4,7 +4,6 @@ package ir
 
 import (
 	"context"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -189,7 +188,12 @@ func (g *Graph) Dynamic() bool {
 
 // Has reports whether g has a node of a kind.
 func (g *Graph) Has(kind Kind) bool {
-	return slices.ContainsFunc(g.Nodes, func(n Node) bool { return n.Kind == kind })
+	for i := range g.Nodes {
+		if g.Nodes[i].Kind == kind {
+			return true
+		}
+	}
+	return false
 }
 
 // Invalid returns an error about the named node or value.

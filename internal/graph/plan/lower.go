@@ -13,20 +13,21 @@ import (
 // Views become ranges of storage, so later passes look through them unawares.
 type lowering struct {
 	*Plan
-	graph    *ir.Graph
-	request  Request
-	target   Target
-	env      ir.Env
-	contents []contents // by storage
+	*scratch
+	graph   *ir.Graph
+	request Request
+	target  Target
 	// unbroken is set if the run is one replay, with copies before and after it.
 	unbroken bool
 	parcel   parcel
+	argSlab  slab[Arg]
+	useSlab  slab[Use]
 }
 
-func lower(g *ir.Graph, r Request, t Target) (*lowering, error) {
-	l := &lowering{graph: g, request: r, target: t, Plan: &Plan{
-		Nodes: make([]Node, len(g.Nodes)), Steps: make([]Step, 0, len(g.Nodes)+len(g.Inputs)+2*len(g.Outputs)),
-	}}
+func (s *scratch) lower(g *ir.Graph, r Request, t Target) (*Plan, error) {
+	s.env.Reset()
+	s.contents, s.values = s.contents[:0], s.values[:0]
+	l := &lowering{scratch: s, graph: g, request: r, target: t, Plan: &Plan{Steps: s.steps[:0], Nodes: make([]Node, len(g.Nodes))}}
 	l.unbroken = t.Queue == Replay && !g.Has(ir.Host)
 	for _, pass := range []func() error{l.bind, l.measure, l.place} {
 		if err := pass(); err != nil {
@@ -50,7 +51,8 @@ func lower(g *ir.Graph, r Request, t Target) (*lowering, error) {
 		}
 		l.Steps = append(l.Steps, Step{Kind: Output, Node: -1, Name: "faults", Uses: []Use{{l.mirror(l.Refs[g.Faults.Value]), ledger.Read}}})
 	}
-	return l, nil
+	s.steps, l.Steps, l.Values = l.Steps, slices.Clone(l.Steps), slices.Clone(s.values)
+	return l.Plan, nil
 }
 
 func invalid(format string, args ...any) error {
@@ -59,6 +61,9 @@ func invalid(format string, args ...any) error {
 
 // read brings a value to the side that is about to read it.
 func (l *lowering) read(value int, side whereabouts) error {
+	if side == onDevice && l.graph.Values[value].Role == ir.Constant {
+		return nil
+	}
 	name := l.graph.Values[value].Name
 	if !l.fetch(l.Refs[value], side, name) {
 		return invalid("it reads %q, part of which nothing has written", name)
@@ -86,8 +91,9 @@ func (l *lowering) node(i int) error {
 	}
 	// Only a compiled kernel knows not to read what is absent.
 	absent := func(u ir.Use) bool { return l.env.Eval(l.graph.Values[u.Value].Absent) != 0 }
-	if at := slices.IndexFunc(n.Uses, absent); at >= 0 && !n.Compiled() {
-		return invalid("it uses %q, which is from a branch that this run does not take", l.graph.Values[n.Uses[at].Value].Name)
+	if !n.Compiled() && slices.ContainsFunc(n.Uses, absent) {
+		value := n.Uses[slices.IndexFunc(n.Uses, absent)].Value
+		return invalid("it uses %q, which is from a branch that this run does not take", l.graph.Values[value].Name)
 	}
 	switch n.Kind {
 	case ir.Device:
@@ -127,16 +133,16 @@ func (l *lowering) launch(step Step, impl *ir.Impl) error {
 			return nil
 		}
 	}
-	step.Args = make([]Arg, len(impl.Args))
+	step.Args, l.uses = l.argSlab.take(len(impl.Args)), l.uses[:0]
 	type bounce struct{ from, to Ref }
 	var bounces []bounce
 	for k := range impl.Args {
 		arg, out, ok := &impl.Args[k], &step.Args[k], true
-		switch out.Kind, out.Value = arg.Kind, arg.Bytes; {
+		switch out.Kind = arg.Kind; {
 		case arg.Kind == driver.ArgLocal:
 			out.Ref.Size, ok = l.count(arg.Expr)
-		case arg.Kind == driver.ArgValue && arg.Bytes == nil:
-			out.Value, ok = l.scalar(arg)
+		case arg.Kind == driver.ArgValue:
+			out.Ref, ok = l.value(arg)
 		case arg.Kind == driver.ArgBuffer:
 			ref, mode := l.Refs[arg.Use.Value], arg.Use.Mode
 			if mode&ledger.Read != 0 {
@@ -153,14 +159,14 @@ func (l *lowering) launch(step Step, impl *ir.Impl) error {
 					out.Ref = l.newStorage(Arena, 0, ref.Size)
 				}
 				filled := func(u Use) bool { return u.Ref == out.Ref && u.Mode&ledger.Read != 0 }
-				if mode&ledger.Read != 0 && !slices.ContainsFunc(step.Uses, filled) {
+				if mode&ledger.Read != 0 && !slices.ContainsFunc(l.uses, filled) {
 					l.move(Copy, step.Node, step.Name, ref, out.Ref)
 				}
 				if mode&ledger.Write != 0 {
 					bounces = append(bounces, bounce{out.Ref, ref})
 				}
 			}
-			step.Uses = append(step.Uses, Use{out.Ref, mode})
+			l.uses = append(l.uses, Use{out.Ref, mode})
 		}
 		if !ok {
 			return invalid("argument %d, %v, comes to %v, which its type cannot hold", k+1, arg.Expr, l.env.Eval(arg.Expr))
@@ -172,13 +178,14 @@ func (l *lowering) launch(step Step, impl *ir.Impl) error {
 			step.Args[k].Ref.Size = roundUp(step.Args[k].Ref.Size, 4)
 		}
 	}
+	step.Uses = l.useSlab.clone(l.uses)
 	l.Steps = append(l.Steps, step)
 	for _, b := range bounces {
 		l.move(Copy, step.Node, step.Name, b.from, b.to)
 	}
-	for _, arg := range impl.Args {
-		if arg.Use.Mode&ledger.Write != 0 {
-			l.wrote(l.Refs[arg.Use.Value], onDevice)
+	for k := range impl.Args {
+		if use := impl.Args[k].Use; use.Mode&ledger.Write != 0 {
+			l.wrote(l.Refs[use.Value], onDevice)
 		}
 	}
 	return nil
@@ -192,7 +199,7 @@ func (l *lowering) misaligned(ref Ref, impl *ir.Impl) bool {
 		start += l.request.Skews[s.Index]
 	}
 	needs := func(a ir.Arg) bool { return a.Aligned && l.Refs[a.Use.Value] == ref }
-	return ref.Size > 0 && (ref.Offset%l.target.Align != 0 || start%ir.Alignment != 0 && slices.ContainsFunc(impl.Args, needs))
+	return ref.Size > 0 && start|ref.Offset != 0 && (ref.Offset%l.target.Align != 0 || start%ir.Alignment != 0 && slices.ContainsFunc(impl.Args, needs))
 }
 
 func (l *lowering) host(i int, n *ir.Node) error {

@@ -26,8 +26,8 @@ func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
 // layOut gives each storage its offset. One takes over another's slot only if all
 // that touches the other precedes all that touches it.
-func (p *Plan) layOut(order *precedence, align int) {
-	lives := p.lifetimes(order)
+func (p *Plan) layOut(order *precedence, lives []lifetime, align int) {
+	p.lifetimes(order, lives)
 	slotOf := make([]*slot, len(p.Storages))
 	var slots, vacant []*slot
 	for i := range p.Steps {
@@ -36,11 +36,12 @@ func (p *Plan) layOut(order *precedence, align int) {
 				continue
 			}
 			size, life := roundUp(p.Storages[u.Storage].Size, align), &lives[u.Storage]
-			s := &slot{}
+			var s *slot
 			if at := pick(vacant, size, func(s *slot) bool { return s.holder.precedes(life, p.Steps[i].Stage, order) }); at >= 0 {
 				s = vacant[at]
 				vacant = slices.Delete(vacant, at, at+1)
 			} else {
+				s = new(slot)
 				slots = append(slots, s)
 			}
 			s.size, s.holder, slotOf[u.Storage] = max(s.size, size), life, s
@@ -63,8 +64,8 @@ func (p *Plan) layOut(order *precedence, align int) {
 	}
 }
 
-func (p *Plan) lifetimes(order *precedence) []lifetime {
-	lives := make([]lifetime, len(p.Storages))
+func (p *Plan) lifetimes(order *precedence, lives []lifetime) {
+	var lists slab[int]
 	for i := range p.Steps {
 		s := &p.Steps[i]
 		for _, u := range s.Uses {
@@ -78,11 +79,13 @@ func (p *Plan) lifetimes(order *precedence) []lifetime {
 			} else if at := slices.IndexFunc(life.last, func(j int) bool { return order.chain[j] == order.chain[i] }); at >= 0 {
 				life.last[at] = i
 			} else {
+				if life.first == nil {
+					life.first, life.last = lists.take(1)[:0], lists.take(1)[:0]
+				}
 				life.first, life.last = append(life.first, i), append(life.last, i)
 			}
 		}
 	}
-	return lives
 }
 
 func (a *lifetime) precedes(b *lifetime, stage int, order *precedence) bool {

@@ -8,6 +8,8 @@
 package plan
 
 import (
+	"sync"
+
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/graph/ir"
 	"github.com/troupe/troupe/internal/work/ledger"
@@ -106,9 +108,8 @@ type Step struct {
 
 // Arg is an argument of a kernel or library step.
 type Arg struct {
-	Kind  driver.ArgKind
-	Value []byte
-	// Ref is a buffer. Only its Size is set for local memory.
+	Kind driver.ArgKind
+	// Ref is a buffer. A value is a range of the plan's Values, and local memory has only a Size.
 	Ref Ref
 }
 
@@ -158,6 +159,8 @@ type Plan struct {
 	Steps    []Step
 	Storages []Storage
 	Nodes    []Node
+	// Values holds the bytes of the arguments that are passed by value.
+	Values []byte
 	// Shapes and Refs give each value's shape and place.
 	Shapes [][]int
 	Refs   []Ref
@@ -169,16 +172,33 @@ type Plan struct {
 	ArenaSize, PinnedSize int
 }
 
+// scratch is the memory that planning needs and a plan does not keep.
+type scratch struct {
+	env        ir.Env
+	contents   []contents // by storage
+	steps      []Step
+	values     []byte
+	uses       []Use
+	hazards    hazards
+	precedence precedence
+	lives      []lifetime
+}
+
+var scratches = sync.Pool{New: func() any { return &scratch{env: ir.Env{Symbols: map[string]float64{}}} }}
+
 // Make plans a run of a sealed graph.
 func Make(g *ir.Graph, r Request, t Target) (*Plan, error) {
-	l, err := lower(g, r, t)
+	s, _ := scratches.Get().(*scratch)
+	defer scratches.Put(s)
+	p, err := s.lower(g, r, t)
 	if err != nil {
 		return nil, err
 	}
-	p := l.Plan
-	findHazards(p.Steps, p.Storages, t.Align)
+	s.hazards.find(p.Steps, p.Storages, t.Align)
 	p.Steps = schedule(p.Steps, t.Queue)
-	p.layOut(synchronize(p.Steps, t.Queue), max(t.Align, minAlign))
+	s.precedence.synchronize(p.Steps, t.Queue)
+	s.lives = zeroed(s.lives, len(p.Storages))
+	p.layOut(&s.precedence, s.lives, max(t.Align, minAlign))
 	return p, nil
 }
 

@@ -12,6 +12,8 @@ type ranges[T comparable] struct {
 	// Most storages are only ever used whole, and get by with one piece and no tree.
 	only   piece[T]
 	pieces *btree.BTreeG[*piece[T]]
+	// recent saves a search where step after step uses one part, as they do the fault flags.
+	recent *piece[T]
 }
 
 type piece[T any] struct {
@@ -30,13 +32,17 @@ func (r *ranges[T]) parts(ref Ref, parts []*piece[T]) []*piece[T] {
 		return append(parts, &r.only)
 	case r.pieces == nil && r.only.start == start && r.only.end == end:
 		return append(parts, &r.only)
+	case r.recent != nil && r.recent.start == start && r.recent.end == end:
+		return append(parts, r.recent)
 	case r.pieces == nil:
 		r.pieces = btree.NewG(16, func(a, b *piece[T]) bool { return a.start < b.start })
 		r.pieces.ReplaceOrInsert(&piece[T]{end: math.MaxInt})
 		r.cut(r.only.end)
 		r.cut(r.only.start).value = r.only.value
 	}
-	return append(parts, r.between(start, end)...)
+	parts = append(parts, r.between(start, end)...)
+	r.recent = parts[0]
+	return parts
 }
 
 func (r *ranges[T]) between(start, end int) (parts []*piece[T]) {

@@ -12,45 +12,53 @@ import (
 // with m readers then make n + m edges, not n × m.
 const maxPieces = 256
 
-// findHazards gives each step the earlier steps that it conflicts with. A use of device
-// memory counts from the multiple of align before it, as a back end may reach it only from there.
-func findHazards(steps []Step, storages []Storage, align int) {
-	// readers is a list that pieces can share when one is cut.
-	type reader struct {
-		step int
-		next *reader
-	}
-	type history struct {
-		writer  int // plus one
-		readers *reader
-	}
-	histories := make([]ranges[history], len(storages))
+// hazards is what each part of each storage has been used by. Steps and readers are numbered from 1.
+type hazards struct {
+	histories []ranges[history]
+	// readers holds lists, which pieces can share when one is cut.
+	readers []reader
+	deps    []int
+}
+
+type (
+	history struct{ writer, readers int }
+	reader  struct{ step, next int }
+)
+
+// find gives each step the earlier steps that it conflicts with. A use of device memory
+// counts from the multiple of align before it, as a back end may reach it only from there.
+func (z *hazards) find(steps []Step, storages []Storage, align int) {
+	z.histories, z.readers = zeroed(z.histories, len(storages)), z.readers[:0]
+	var kept slab[int]
 	for i := range steps {
 		s := &steps[i]
+		z.deps = z.deps[:0]
 		for _, u := range s.Uses {
 			if space := storages[u.Storage].Space; space == Constant || space == DeviceInput || space == PinnedInput {
 				continue
 			}
-			if before := u.Offset % align; storages[u.Storage].Space != Pinned && u.Size > 0 {
+			if u.Offset > 0 && u.Size > 0 && storages[u.Storage].Space != Pinned {
+				before := u.Offset % align
 				u.Offset, u.Size = u.Offset-before, u.Size+before
 			}
-			joins := s.Kind != Download && s.Kind != Output && histories[u.Storage].count(u.Ref) > maxPieces
-			histories[u.Storage].each(u.Ref, func(_ Ref, h *history) {
+			joins := s.Kind != Download && s.Kind != Output && z.histories[u.Storage].count(u.Ref) > maxPieces
+			z.histories[u.Storage].each(u.Ref, func(_ Ref, h *history) {
 				if h.writer != 0 {
-					s.deps = append(s.deps, h.writer-1)
+					z.deps = append(z.deps, h.writer-1)
 				}
 				if u.Mode == ledger.Read && !joins {
-					h.readers = &reader{i, h.readers}
+					z.readers = append(z.readers, reader{i + 1, h.readers})
+					h.readers = len(z.readers)
 					return
 				}
-				for r := h.readers; r != nil; r = r.next {
-					s.deps = append(s.deps, r.step)
+				for r := h.readers; r != 0; r = z.readers[r-1].next {
+					z.deps = append(z.deps, z.readers[r-1].step-1)
 				}
 				*h = history{writer: i + 1}
 			})
 		}
-		slices.Sort(s.deps)
-		s.deps = slices.DeleteFunc(slices.Compact(s.deps), func(d int) bool { return d == i })
+		slices.Sort(z.deps)
+		s.deps = kept.clone(slices.DeleteFunc(slices.Compact(z.deps), func(d int) bool { return d == i }))
 	}
 }
 
@@ -89,6 +97,9 @@ func schedule(steps []Step, queue Queue) []Step {
 	slices.SortFunc(order, func(a, b int) int {
 		return cmp.Or(steps[a].Stage-steps[b].Stage, steps[a].Kind.phase()-steps[b].Kind.phase(), levels[a]-levels[b], a-b)
 	})
+	if slices.IsSorted(order) {
+		return steps
+	}
 	position, sorted := make([]int, len(steps)), make([]Step, len(steps))
 	for to, from := range order {
 		position[from] = to

@@ -1,17 +1,17 @@
 package plan
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 
+	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/graph/ir"
-	"github.com/troupe/troupe/internal/work/launch"
 )
 
 // bind gives the symbols their values, and checks the request against the graph.
 func (l *lowering) bind() error {
-	g, symbols := l.graph, map[string]float64{}
-	l.env.Symbols = symbols
+	g, symbols := l.graph, l.env.Symbols
 	for i, in := range g.Inputs {
 		dims, shape := g.Values[in.Value].Shape, l.request.Shapes[i]
 		// Many tools cannot save a single number but as a vector.
@@ -57,9 +57,10 @@ func (l *lowering) count(e *ir.Expr) (int, bool) {
 // measure works out each value's shape and size.
 func (l *lowering) measure() error {
 	l.Shapes, l.Refs = make([][]int, len(l.graph.Values)), make([]Ref, len(l.graph.Values))
+	var dims slab[int]
 	for i := range l.graph.Values {
 		v := &l.graph.Values[i]
-		shape := make([]int, len(v.Shape))
+		shape := dims.take(len(v.Shape))
 		if l.env.Eval(v.Absent) != 0 {
 			l.Shapes[i] = shape
 			continue
@@ -79,16 +80,22 @@ func (l *lowering) measure() error {
 	return nil
 }
 
-// scalar returns the bytes of an argument that depends on the shapes.
-func (l *lowering) scalar(arg *ir.Arg) ([]byte, bool) {
-	v := l.env.Eval(arg.Expr)
-	switch ir.TypeOf(arg.Type.Type) {
-	case ir.Float32:
-		return launch.Bytes([]float32{float32(v)}), math.IsInf(v, 0) || !math.IsInf(float64(float32(v)), 0)
-	case ir.Int32:
-		return launch.Bytes([]int32{int32(v)}), v == math.Floor(v) && v >= math.MinInt32 && v <= math.MaxInt32
+// value adds the bytes of an argument to the plan's, and reports whether its type holds it.
+func (l *lowering) value(arg *ir.Arg) (_ Ref, ok bool) {
+	start, v := len(l.values), l.env.Eval(arg.Expr)
+	switch {
+	case arg.Bytes != nil:
+		l.values, ok = append(l.values, arg.Bytes...), true
+	case arg.Type.Number == driver.NumberFloat:
+		l.values = binary.NativeEndian.AppendUint32(l.values, math.Float32bits(float32(v)))
+		ok = math.IsInf(v, 0) || !math.IsInf(float64(float32(v)), 0)
+	case arg.Type.Size == 4:
+		l.values = binary.NativeEndian.AppendUint32(l.values, uint32(int32(v)))
+		ok = v == math.Floor(v) && v >= math.MinInt32 && v <= math.MaxInt32
 	default:
 		// From 2^53 on, a float64 may be another integer that was rounded.
-		return launch.Bytes([]int64{int64(v)}), v == math.Floor(v) && math.Abs(v) < 1<<53
+		l.values = binary.NativeEndian.AppendUint64(l.values, uint64(int64(v)))
+		ok = v == math.Floor(v) && math.Abs(v) < 1<<53
 	}
+	return Ref{Offset: start, Size: len(l.values) - start}, ok
 }

@@ -79,6 +79,7 @@ func (l *lowering) move(kind Kind, node int, name string, src, dst Ref) {
 func (l *lowering) place() error {
 	g := l.graph
 	placed := make([]bool, len(g.Values))
+	l.Storages = make([]Storage, 0, len(g.Values)+len(g.Inputs)+len(g.Outputs)+1)
 	own := func(v int, space Space, index int) {
 		l.Refs[v], placed[v] = l.newStorage(space, index, l.Refs[v].Size), true
 	}
@@ -131,6 +132,9 @@ func (l *lowering) place() error {
 // nobody could tell: both are final by then, and the part is a whole value.
 func (l *lowering) nestConcats(placed []bool, own func(value int)) {
 	g := l.graph
+	if !g.Has(ir.Concat) {
+		return
+	}
 	lastWrite := make([]int, len(g.Values))
 	for position, i := range g.Order {
 		for _, u := range g.Nodes[i].Uses {

@@ -17,7 +17,7 @@ type precedence struct {
 }
 
 func (p *precedence) before(a, b int) bool {
-	return a <= p.floor[b] || a != b && p.clock != nil && int(p.clock[b][p.chain[a]]) > a
+	return a <= p.floor[b] || a != b && len(p.clock) > 0 && int(p.clock[b][p.chain[a]]) > a
 }
 
 // synchronize sets each step's Barrier, Waits and Event.
@@ -25,11 +25,12 @@ func (p *precedence) before(a, b int) bool {
 // A driver event covers its step and all before it, on every kind of queue. So the
 // host needs only the event of the last producer, and what it has once waited for
 // never needs a barrier or a wait again.
-func synchronize(steps []Step, queue Queue) *precedence {
-	p := &precedence{floor: make([]int, len(steps)), chain: make([]uint8, len(steps))}
+func (p *precedence) synchronize(steps []Step, queue Queue) {
+	p.floor, p.chain, p.clock = zeroed(p.floor, len(steps)), zeroed(p.chain, len(steps)), p.clock[:0]
 	if queue == Events || queue == Replay {
-		p.clock = make([][maxWidth]int32, len(steps))
+		p.clock = zeroed(p.clock, len(steps))
 	}
+	var waits slab[int]
 	var tails []int
 	// The host has waited for the steps up to settled, and will for those up to seen
 	// before the stage ends.
@@ -42,6 +43,7 @@ func synchronize(steps []Step, queue Queue) *precedence {
 				floor = i - 1
 			}
 		}
+		s.Waits = waits.take(2)[:0]
 		lastDevice, lastDownload := -1, -1
 		for _, d := range s.deps {
 			if steps[d].Kind.OnDevice() {
@@ -65,12 +67,11 @@ func synchronize(steps []Step, queue Queue) *precedence {
 		case queue == Barriers && lastDevice > floor:
 			s.Barrier, floor = true, i-1
 		}
-		if p.floor[i] = floor; s.Kind.OnDevice() && p.clock != nil {
+		if p.floor[i] = floor; s.Kind.OnDevice() && len(p.clock) > 0 {
 			s.Event = queue == Events
 			tails = p.link(steps, i, tails)
 		}
 	}
-	return p
 }
 
 // link gives step i the fewest waits that order it, and adds it to a chain.
