@@ -22,6 +22,7 @@ import (
 	"github.com/troupe/troupe/internal/graph/ir"
 	"github.com/troupe/troupe/internal/testing/compare"
 	"github.com/troupe/troupe/internal/testing/need"
+	"github.com/troupe/troupe/internal/testing/ptxsim"
 	"github.com/troupe/troupe/tensor"
 	"github.com/troupe/troupe/tests/kerneltest"
 )
@@ -62,8 +63,8 @@ func (d posing) Open(cfg driver.Config) (driver.Platform, error) {
 
 func (p posingPlatform) Devices() []driver.Info { return list(p.describe(p.Platform.Devices()[0])) }
 
-func openCUDA(t *testing.T, d driver.Driver) (*troupe.Session, driver.Info) {
-	rt, err := troupe.Open(t.Context(), troupe.WithDrivers(d), troupe.WithDevices("cuda:0"))
+func open(t *testing.T, d driver.Driver) (*troupe.Session, driver.Info) {
+	rt, err := troupe.Open(t.Context(), troupe.WithDrivers(d), troupe.WithDevices(d.Name()+":0"))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, rt.Close(context.Background())) })
 	s, err := rt.NewSession(t.Context(), troupe.SessionOptions{Slots: 1})
@@ -71,20 +72,32 @@ func openCUDA(t *testing.T, d driver.Driver) (*troupe.Session, driver.Info) {
 	return s, rt.Devices()[0].Info()
 }
 
-// onEachCard has the card that is present pose as each kind that it can, with guard bytes.
+func (c card) simulated() ptxsim.Card {
+	return ptxsim.Card{Arch: c.arch, SharedBytes: c.sharedKiB << 10, Units: 2}
+}
+
+// onEachCard simulates each kind of card, and has the one that is present pose as each that it can, with guard bytes.
 func onEachCard(t *testing.T, test func(*testing.T, *troupe.Session, *driver.Info, troupe.Precision)) {
+	on := func(t *testing.T, c card, d driver.Driver) {
+		s, info := open(t, d)
+		for _, p := range c.precisions {
+			t.Run(p.String(), func(t *testing.T) { test(t, s, &info, p) })
+		}
+	}
+	t.Run("sim", func(t *testing.T) {
+		for _, c := range cards {
+			t.Run(fmt.Sprint("sm_", c.arch), func(t *testing.T) { on(t, c, c.simulated()) })
+		}
+	})
 	t.Run("cuda", func(t *testing.T) {
 		drivertest.Require(t, cuda.Driver())
-		_, present := openCUDA(t, cuda.Driver())
+		_, present := open(t, cuda.Driver())
 		for _, c := range cards {
 			t.Run(fmt.Sprint("sm_", c.arch), func(t *testing.T) {
 				if has := present.Limits; has.CUDAArch < c.arch || c.arch == 90 && has.CUDAArch != 90 || has.LocalMemory < c.sharedKiB<<10 {
 					t.Skip("this card cannot run its kernels")
 				}
-				s, info := openCUDA(t, kerneltest.Guard(posing{cuda.Driver(), c}))
-				for _, p := range c.precisions {
-					t.Run(p.String(), func(t *testing.T) { test(t, s, &info, p) })
-				}
+				on(t, c, kerneltest.Guard(posing{cuda.Driver(), c}))
 			})
 		}
 	})
@@ -206,12 +219,7 @@ func TestAttentionAndLayers(t *testing.T) {
 }
 
 func TestOverflowFailsItsRun(t *testing.T) {
-	t.Run("cuda", func(t *testing.T) {
-		drivertest.Require(t, cuda.Driver())
-		s, info := openCUDA(t, cuda.Driver())
-		if info.Limits.CUDAArch < 80 {
-			t.Skip("this card lacks bfloat16")
-		}
+	onEachCard(t, func(t *testing.T, s *troupe.Session, _ *driver.Info, precision troupe.Precision) {
 		for _, c := range []struct {
 			what          string
 			input, weight float32
@@ -219,13 +227,14 @@ func TestOverflowFailsItsRun(t *testing.T) {
 			p := newProgram(false)
 			w := p.constant(tabulate(func(int) float32 { return c.weight }, 16, 16))
 			p.output(p.input(tabulate(func(int) float32 { return c.input }, 9, 16)).MatMul(w).MatMul(w))
-			p.SetPrecision(troupe.PrecisionF16)
+			if p.SetPrecision(precision); precision != troupe.PrecisionF16 {
+				p.gives(t, s, 8*rounding[precision], 0, p.oracle(t)...)
+				continue
+			}
 			_, err := p.run(t, s)
 			require.ErrorIs(t, err, troupe.ErrInvalid)
 			require.ErrorContains(t, err, c.what)
 			require.ErrorContains(t, err, "past 65504")
-			p.SetPrecision(troupe.PrecisionBF16)
-			p.gives(t, s, 0.02, 0, p.oracle(t)...)
 		}
 	})
 }
