@@ -28,7 +28,7 @@ func (c *compiler) precisionOf(n *ops.Node, operands ...*ops.Node) ir.Precision 
 // run's shapes choose one.
 func (c *compiler) tuned(n *ops.Node) {
 	p, precision := c.asProduct(n), c.precisionOf(n, n.Args...)
-	planar := *p
+	planar, packed := *p, -1
 	w := c.weightsOf(p, &p.columns)
 	if w == nil {
 		if w = c.weightsOf(p, &p.rows); w != nil {
@@ -38,13 +38,18 @@ func (c *compiler) tuned(n *ops.Node) {
 	// A few columns are not worth the padding.
 	if w != nil && len(w.lines) >= threadRun {
 		p.columns.packed = c.pack(p, w, precision)
+		packed = p.columns.packed.value
 		for _, s := range []*side{&planar.rows, &planar.columns} {
 			if s.operand == p.columns.operand {
 				s.packed = p.columns.packed
 			}
 		}
 	}
-	list := c.shortlist(p, precision)
+	c.once(n.Kernel, packed, func() { c.alternatives(c.shortlist(p, precision), &planar) })
+}
+
+// alternatives adds the kernels of a list. The one that all GPUs have wants the product as its result lies in memory.
+func (c *compiler) alternatives(list []*matrices, planar *product) {
 	for i, m := range list {
 		chosen := ir.One
 		for j, other := range list {
@@ -56,7 +61,7 @@ func (c *compiler) tuned(n *ops.Node) {
 		}
 		switch m.method {
 		case bySlices:
-			c.tiles(&planar, chosen)
+			c.tiles(planar, chosen)
 		case byWarps:
 			c.warps(m, chosen)
 		default:

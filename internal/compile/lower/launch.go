@@ -36,8 +36,6 @@ type generator struct {
 	// run is how many neighbouring elements a thread has, and aligned the buffers from which it moves several at once.
 	run     int
 	aligned map[int]bool
-	// overflowFlag is an argument, so that layers that differ only in it share a kernel.
-	overflowFlag value
 }
 
 func (c *compiler) onCPU() bool { return c.device.Language == driver.Go }

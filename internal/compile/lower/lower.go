@@ -27,6 +27,7 @@ type compiler struct {
 	filled     map[int]*[]byte
 	packs      map[packKey]*packed
 	shortlists map[shortlistKey][]tiling
+	layers     map[string]*layer
 }
 
 // Graph returns a sealed graph with kernels in place of its operations, after running the passes.
@@ -43,7 +44,7 @@ func Graph(g *ir.Graph, device *driver.Info, passes []ops.Pass) (*ir.Graph, erro
 	c := &compiler{
 		Copier: ir.NewCopier(p.Graph), device: device, homes: map[*ops.Node]int{}, members: map[*ops.Node][]*ops.Node{},
 		sources: map[string]*driver.Source{}, checked: map[*ir.Expr]bool{}, filled: map[int]*[]byte{}, packs: map[packKey]*packed{},
-		shortlists: map[shortlistKey][]tiling{},
+		shortlists: map[shortlistKey][]tiling{}, layers: map[string]*layer{},
 	}
 	c.To.Checks = slices.Clone(g.Checks)
 	settled := c.settle(p.Nodes)
@@ -129,15 +130,15 @@ func (c *compiler) compute(root *ops.Node) {
 	switch {
 	case c.onCPU() && c.forCPU(root):
 	case attends >= 0:
-		c.attention(members[attends])
+		c.once(root, -1, func() { c.attention(members[attends]) })
 	case tiled >= 0 && c.arch() > 0:
 		c.tuned(members[tiled])
 	case tiled >= 0:
-		c.tiles(c.asProduct(members[tiled]), ir.One)
+		c.once(root, -1, func() { c.tiles(c.asProduct(members[tiled]), ir.One) })
 	case len(reductions) > 0 && c.windowed(root, reductions):
-		c.strips(root, reductions)
+		c.once(root, -1, func() { c.strips(root, reductions) })
 	case len(reductions) > 0:
-		c.rows(root, reductions)
+		c.once(root, -1, func() { c.rows(root, reductions) })
 	case root.InPlace():
 		var uses []ir.Use
 		for _, part := range root.Args {
@@ -155,7 +156,7 @@ func (c *compiler) compute(root *ops.Node) {
 	case root.Is(ir.Suppress):
 		c.suppress(root)
 	default:
-		c.strips(root, nil)
+		c.once(root, -1, func() { c.strips(root, nil) })
 	}
 }
 

@@ -146,11 +146,8 @@ func (g *generator) round(t ir.Type, elements []element, masks []value) (rounded
 		}
 	}
 	return rounded, func() {
-		flags, word := g.c.flag(g.root.Name, "a value is past 65504, the range of float16: choose the precision bf16, tf32 or f32")
-		if g.overflowFlag == (value{}) {
-			g.overflowFlag = g.Param(ir.Int(word))
-		}
-		g.Store(g.buffer(flags, ledger.ReadWrite), g.overflowFlag, over, g.Int(1))
+		flags, _ := g.c.flag(g.root.Name, overflowText)
+		g.Store(g.buffer(flags, ledger.ReadWrite), g.Size(overflowFlag), over, g.Int(1))
 	}
 }
 
