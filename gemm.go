@@ -5,8 +5,6 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/driver"
-	"github.com/troupe/troupe/internal/compile/gemm"
-	"github.com/troupe/troupe/internal/compile/kernels"
 )
 
 // GEMMOptions vary a matrix product. The zero value is c = a·b in full float32.
@@ -21,16 +19,9 @@ type GEMMOptions struct {
 	TF32 bool
 }
 
-// The shader has a limit of its own, and so a source of its own.
-var gemmKernel, gemmShader = func() (kernel, shader Source) {
-	kernel = gemm.Source()
-	shader.Name, shader.SPIRV, kernel.SPIRV = kernel.Name, kernel.SPIRV, nil
-	return kernel, shader
-}()
-
-// GEMM adds the product c = a·b of float32 matrices. It calls cuBLAS on CUDA and
-// gonum on the CPU, and runs a tiled kernel wherever there is no library. On Vulkan
-// the inner dimension is at most 960,000.
+// GEMM adds the product c = a·b of float32 matrices. It calls cuBLAS where there is that.
+// Elsewhere it is compiled as package tensor's products are, so that it follows the graph's
+// [Precision], and a matrix has at most 2³⁰ elements.
 func (g *Graph) GEMM(name string, c, a, b Value, opts GEMMOptions) {
 	if !g.owns("node", name, a, b, c) {
 		return
@@ -55,17 +46,20 @@ func (g *Graph) GEMM(name string, c, a, b Value, opts GEMMOptions) {
 	fits := k.Equal(b.Shape()[tb]).Min(m.Equal(c.Shape()[0])).Min(n.Equal(c.Shape()[1]))
 	g.Require(name, fits, fmt.Sprintf("the shapes %v and %v do not multiply to %v", a.Shape(), b.Shape(), c.Shape()))
 
+	// Kernels are tuned, and constants packed, only for sizes that are known.
+	m, k, n = known(m, c.Shape()[0]), known(k, b.Shape()[tb]), known(n, c.Shape()[1])
 	product := c.Out()
 	if opts.Beta != 0 {
 		product = c.InOut()
 	}
 	args := []any{a.In(), b.In(), product, m.Int32(), n.Int32(), k.Int32(), ta, tb, *cmp.Or(opts.Alpha, new(float32(1))), opts.Beta, flag(opts.TF32)}
-	tiles, width := m.Quo(Const(gemm.TileM)).Ceil().Mul(n.Quo(Const(gemm.TileN)).Ceil()), Const(kernels.GridWidth)
-	kernel := Impl{
-		Source: &gemmKernel, Kernel: gemm.Kernel, Args: args, Group: []int{gemm.GroupX, gemm.GroupY},
-		Threads: []Expr{tiles.Min(width).Mul(Const(gemm.GroupX)), tiles.Quo(width).Ceil().Mul(Const(gemm.GroupY))},
+	g.Node(name, Impl{Library: driver.GEMM, Args: args})
+}
+
+// known returns one of two equal sizes, which is fixed if either is.
+func known(x, y Expr) Expr {
+	if _, fixed := y.Fixed(); fixed {
+		return y
 	}
-	shader := kernel
-	shader.Source, shader.Unless = &gemmShader, Const(gemm.MaxShaderDepth).Less(k)
-	g.Node(name, Impl{Library: driver.GEMM, Args: args}, kernel, shader)
+	return x
 }

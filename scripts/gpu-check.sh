@@ -14,7 +14,7 @@ cd "$(dirname "$0")/.." || exit
 
 tested=(
   tests driver/cuda driver/opencl driver/vulkan driver/isolate onnx tests/exit
-  internal/compile/gemm tensor cmd/demo/internal/filter cmd/demo/internal/chaos cmd/demo/internal/measure cmd/demo examples/search
+  tensor cmd/demo/internal/filter cmd/demo/internal/chaos cmd/demo/internal/measure cmd/demo examples/search
   examples/sharedlib/scale
 )
 
@@ -56,7 +56,7 @@ part() {
     ;;
   sanitize)
     sanitize driver/cuda memcheck -test.skip 'TestFault|4GiB'
-    for package in internal/compile/gemm tensor cmd/demo/internal/filter onnx; do
+    for package in tensor cmd/demo/internal/filter onnx; do
       sanitize "$package" memcheck -test.run '/^cuda$'
       # Under racecheck the largest cases would hold the card for many minutes.
       sanitize "$package" racecheck -test.run '/^cuda$' -test.skip 'Past32Bits|Past2GiB|LargestPicture|FullHD|LargeTensors|HugeWindow'

@@ -12,7 +12,7 @@ too_large='Past32Bits|Sweep|FullHD|LargeTensors|HugeWindow|Networks|Sorting//n=6
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-[ $# -gt 0 ] || set -- internal/compile/gemm tensor cmd/demo/internal/filter onnx
+[ $# -gt 0 ] || set -- tensor cmd/demo/internal/filter onnx
 for package in "$@"; do
   echo "== $package"
   go test -c -o "$scratch/test" "./$package"

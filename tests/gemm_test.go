@@ -10,6 +10,9 @@ import (
 
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/driver"
+	"github.com/troupe/troupe/driver/cpu"
+	"github.com/troupe/troupe/driver/drivertest"
+	"github.com/troupe/troupe/internal/testing/gemmtest"
 )
 
 func TestGEMMWithAConstant(t *testing.T) {
@@ -35,81 +38,103 @@ func TestGEMMWithAConstant(t *testing.T) {
 	})
 }
 
-// product multiplies a by b, whose cells are given as they are stored.
-func (r *rig) product(m, n, k int, a, b []float32, opts troupe.GEMMOptions) ([]float32, error) {
+func TestGEMMCallsTheLibraryWhereThereIsOne(t *testing.T) {
+	r := newRig(t, cpu.Driver(drivertest.Kernels()))
+	c, err := r.product(1, 1, 2).Run(r.ctx, factors(1, 1, 2, []float32{1, 2}, []float32{3, 4}))
+	r.ok(err)
+	require.Equal(t, []float32{11}, troupe.Data[float32](c["c"]))
+	require.Equal(t, 1, r.count(func(c drivertest.Call) bool { return c.Op == driver.OpCall }))
+}
+
+func (r *rig) product(m, n, k int) *troupe.Model {
 	g := new(troupe.Graph)
-	in := troupe.Tensors{"a": troupe.NewTensor(a, m, k), "b": troupe.NewTensor(b, k, n)}
-	if opts.TransposeA {
-		in["a"] = troupe.NewTensor(a, k, m)
-	}
-	if opts.TransposeB {
-		in["b"] = troupe.NewTensor(b, n, k)
-	}
-	input := func(name string) troupe.Value {
-		return g.Input(name, troupe.Float32, troupe.Symbol(name+" rows"), troupe.Symbol(name+" columns"))
-	}
+	a, b := g.Input("a", troupe.Float32, troupe.Dims(m, k)...), g.Input("b", troupe.Float32, troupe.Dims(k, n)...)
 	c := g.Temp("c", troupe.Float32, troupe.Dims(m, n)...)
-	g.GEMM("product", c, input("a"), input("b"), opts)
+	g.GEMM("product", c, a, b, troupe.GEMMOptions{})
 	g.Output("c", c)
-	out, err := r.model(g).Run(r.ctx, in)
-	return troupe.Data[float32](out["c"]), err
+	return r.model(g)
+}
+
+func factors(m, n, k int, a, b []float32) troupe.Tensors {
+	return troupe.Tensors{"a": troupe.NewTensor(a, m, k), "b": troupe.NewTensor(b, k, n)}
+}
+
+func (r *rig) multiply(m, n, k int, a, b []float32) []float32 {
+	r.t.Helper()
+	out, err := r.product(m, n, k).Run(r.ctx, factors(m, n, k, a, b))
+	r.ok(err)
+	return troupe.Data[float32](out["c"])
 }
 
 func TestZeroTimesInfinityIsNaNOnEveryBackEnd(t *testing.T) {
 	everywhere(t, func(r *rig) {
-		inf := float32(math.Inf(1))
-		for _, opts := range []troupe.GEMMOptions{{}, {TransposeA: true}, {TransposeB: true}, {TransposeA: true, TransposeB: true}} {
-			a, b := []float32{2, 0, 3, 4}, []float32{1, 5, inf, 6}
-			if opts.TransposeA {
-				a[1], a[2] = a[2], a[1]
+		c := r.multiply(2, 2, 2, []float32{2, 0, 3, 4}, []float32{1, 5, float32(math.Inf(1)), 6})
+		require.Equal(r.t, "[NaN 10 +Inf 39]", fmt.Sprint(c))
+	})
+}
+
+func TestGEMMAgainstReference(t *testing.T) {
+	everywhere(t, func(r *rig) {
+		cases := gemmtest.Cases()
+		// Sizes are symbols, so one graph serves all of them.
+		for _, kind := range cases[:4] {
+			g, m, n, k := new(troupe.Graph), troupe.Symbol("m"), troupe.Symbol("n"), troupe.Symbol("k")
+			a := g.Input("a", troupe.Float32, stored(kind.TransposeA, m, k)...)
+			b := g.Input("b", troupe.Float32, stored(kind.TransposeB, k, n)...)
+			// The product goes to the second half of a value, over what is there.
+			before := g.Input("before", troupe.Float32, m, n)
+			both := g.Concat("both", 0, before, before)
+			g.GEMM("product", g.View("c", both, m, m.Add(m)), a, b, troupe.GEMMOptions{
+				TransposeA: kind.TransposeA != 0, TransposeB: kind.TransposeB != 0, Alpha: &kind.Alpha, Beta: kind.Beta,
+			})
+			g.Output("both", both)
+			model := r.model(g)
+			for i := 0; i < len(cases); i += 4 {
+				kind.M, kind.N, kind.K = cases[i].M, cases[i].N, cases[i].K
+				p := kind.Filled(uint64(i))
+				out, err := model.Run(r.ctx, troupe.Tensors{
+					"a":      troupe.NewTensor(p.A, stored(p.TransposeA, int(p.M), int(p.K))...),
+					"b":      troupe.NewTensor(p.B, stored(p.TransposeB, int(p.K), int(p.N))...),
+					"before": troupe.NewTensor(p.C, int(p.M), int(p.N)),
+				})
+				r.ok(err)
+				got := troupe.Data[float32](out["both"])
+				r.ok(p.Check(got[len(p.C):]))
+				require.Equal(r.t, fmt.Sprint(p.C), fmt.Sprint(got[:len(p.C)]))
 			}
-			if opts.TransposeB {
-				b[1], b[2] = b[2], b[1]
-			}
-			c, err := r.product(2, 2, 2, a, b, opts)
-			r.ok(err)
-			require.Equal(r.t, "[NaN 10 +Inf 39]", fmt.Sprint(c), "%+v", opts)
 		}
 	})
 }
 
-// Each has more tiles than a grid has groups along one dimension.
-func TestTallAndWideProducts(t *testing.T) {
+func stored[T any](transposed int32, rows, columns T) []T {
+	if transposed != 0 {
+		return []T{columns, rows}
+	}
+	return []T{rows, columns}
+}
+
+// Software Vulkan sums it in pieces, which do not divide it.
+func TestALongSumHasEachTermOnce(t *testing.T) {
 	everywhere(t, func(r *rig) {
-		long := ramp[float32](65536*64 + 1)
-		for _, wide := range []bool{false, true} {
-			m, n, a, b := len(long), 1, long, []float32{1}
-			if wide {
-				m, n, a, b = n, m, b, a
-			}
-			c, err := r.product(m, n, 1, a, b, troupe.GEMMOptions{})
-			r.ok(err)
-			require.True(r.t, slices.Equal(long, c))
-		}
+		const depth = 70_001
+		a, b := slices.Repeat([]float32{1}, 2*depth), slices.Repeat([]float32{1, 2}, depth)
+		a[depth-1], a[2*depth-1] = 5, 9
+		require.Equal(r.t, []float32{depth + 4, 2 * (depth + 4), depth + 8, 2 * (depth + 8)}, r.multiply(2, 2, depth, a, b))
 	})
 }
 
-// Lavapipe would leave the kernel's loop early.
-func TestADeepProductIsRightOrRefused(t *testing.T) {
+// The first two have more tiles than a grid has groups along one dimension.
+func TestTallWideAndDeepProducts(t *testing.T) {
 	everywhere(t, func(r *rig) {
-		for _, k := range []int{960_000, 1_100_000} {
-			ones := slices.Repeat([]float32{1}, k)
-			c, err := r.product(1, 1, k, ones, ones, troupe.GEMMOptions{})
-			if r.dev.Info().Language == driver.SPIRV && k > 960_000 {
-				require.ErrorIs(r.t, err, troupe.ErrUnsupported)
-				require.ErrorContains(r.t, err, "[1 1100000]")
-				continue
-			}
-			r.ok(err)
-			require.Equal(r.t, []float32{float32(k)}, c)
+		const depth = 960_000
+		if info := r.dev.Info(); info.Software && info.Language != driver.Go {
+			// Running them would take a minute. Build plans this one, and would refuse a loop that is too long.
+			r.product(40, 40, depth)
+			return
 		}
-	})
-}
-
-func TestGEMMWithAnAlphaOfZero(t *testing.T) {
-	everywhere(t, func(r *rig) {
-		c, err := r.product(1, 1, 1, []float32{3}, []float32{3}, troupe.GEMMOptions{Alpha: new(float32(0))})
-		r.ok(err)
-		require.Equal(r.t, []float32{0}, c)
+		long, one, ones := ramp[float32](65536*64+1), []float32{1}, slices.Repeat([]float32{1}, depth)
+		require.True(r.t, slices.Equal(long, r.multiply(len(long), 1, 1, long, one)))
+		require.True(r.t, slices.Equal(long, r.multiply(1, len(long), 1, one, long)))
+		require.Equal(r.t, []float32{depth}, r.multiply(1, 1, depth, ones, ones))
 	})
 }

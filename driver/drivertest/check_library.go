@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/troupe/troupe/driver"
-	"github.com/troupe/troupe/internal/compile/gemm/gemmtest"
+	"github.com/troupe/troupe/internal/testing/gemmtest"
 )
 
 func (r *rig) libraries() driver.Libraries {

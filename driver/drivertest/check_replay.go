@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/troupe/troupe/driver"
-	"github.com/troupe/troupe/internal/compile/gemm/gemmtest"
+	"github.com/troupe/troupe/internal/testing/gemmtest"
 )
 
 // recorder returns a queue that records, or skips the check.

@@ -28,7 +28,7 @@ func source() *driver.Source {
 	return &src
 }
 
-// Kernels returns the Go functions that [Run] launches, for a CPU back end that
+// Kernels returns the Go functions that [Run] launches or calls, for a CPU back end that
 // must know them in advance, such as one in a worker process.
 func Kernels() driver.Funcs {
 	return driver.Funcs{
@@ -38,6 +38,7 @@ func Kernels() driver.Funcs {
 		"suite_struct":  goStruct,
 		"suite_mirror":  goMirror,
 		"suite_fail":    goFail,
+		driver.GEMM:     goGEMM,
 	}
 }
 
@@ -102,4 +103,25 @@ func goFail(_ cpu.Group, fatal bool) error {
 		return fmt.Errorf("on purpose: %w", driver.ErrDeviceLost)
 	}
 	panic("on purpose")
+}
+
+// goGEMM gives the checks of library calls something to call.
+func goGEMM(_ cpu.Group, a, b, c []float32, m, n, k, transposeA, transposeB int32, alpha, beta float32, _ int32) {
+	aRow, aDepth, bDepth, bColumn := k, int32(1), n, int32(1)
+	if transposeA != 0 {
+		aRow, aDepth = 1, m
+	}
+	if transposeB != 0 {
+		bDepth, bColumn = 1, k
+	}
+	for at := range m * n {
+		i, j, sum := at/n, at%n, 0.0
+		for d := range k {
+			sum += float64(a[i*aRow+d*aDepth]) * float64(b[d*bDepth+j*bColumn])
+		}
+		if sum *= float64(alpha); beta != 0 {
+			sum += float64(beta) * float64(c[at])
+		}
+		c[at] = float32(sum)
+	}
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/driver/cpu"
-	"github.com/troupe/troupe/internal/compile/gemm/gemmtest"
+	"github.com/troupe/troupe/internal/testing/gemmtest"
 )
 
 // replayDriver gives the CPU back end a naive replay and a worker, so that the
@@ -96,7 +96,7 @@ func (s script) Rebind(steps []driver.Step, changed []int) error {
 func (script) Close() error { return nil }
 
 func TestTraceOfCallsAndReplays(t *testing.T) {
-	w := Wrap(replayDriver{cpu.Driver()})
+	w := Wrap(replayDriver{cpu.Driver(Kernels())})
 	p := must(w.Open(driver.Config{}))
 	ctx := must(p.Open(0))
 	q := &lane{q: must(ctx.NewQueue(driver.QueueOptions{Timed: true}))}

@@ -46,7 +46,7 @@ var flaws = map[string]struct {
 // A suite that fails would fail this test too, so it runs in a child process.
 func TestSuiteCatchesFlaws(t *testing.T) {
 	if name := os.Getenv(flawVariable); name != "" {
-		Run(t, flawedDriver{cpu.Driver(), name})
+		Run(t, flawedDriver{cpu.Driver(Kernels()), name})
 		return
 	}
 	self, err := os.Executable()

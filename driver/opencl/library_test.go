@@ -11,8 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/troupe/troupe/driver"
-	"github.com/troupe/troupe/internal/compile/gemm"
-	"github.com/troupe/troupe/internal/compile/gemm/gemmtest"
 )
 
 // foreignBLAS does what a library such as CLBlast would, with nothing but the
@@ -24,12 +22,20 @@ type foreignBLAS struct {
 	context, program handle
 }
 
+const foreignGEMM = `kernel void gemm(global float *a, global float *b, global float *c,
+    int m, int n, int k, int ta, int tb, float alpha, float beta, int tf32) {
+  int i = get_global_id(0) / n, j = get_global_id(0) % n;
+  float sum = 0;
+  for (int d = 0; d < k; d++) sum += a[ta ? d * m + i : i * k + d] * b[tb ? j * k + d : d * n + j];
+  c[i * n + j] = alpha * sum + (beta != 0 ? beta * c[i * n + j] : 0);
+}`
+
 func (f *foreignBLAS) build(c Call) (err error) {
 	f.close()
 	if f.cl, err = load(); err != nil {
 		return err
 	}
-	text := []*byte{cString(gemm.Source().OpenCL)}
+	text := []*byte{cString(foreignGEMM)}
 	if f.program, err = f.cl.createProgramWithSource.create(c.Context, 1, uintptr(unsafe.Pointer(&text[0])), 0); err != nil {
 		return err
 	}
@@ -50,7 +56,7 @@ func (f *foreignBLAS) gemm(c Call) error {
 		}
 	}
 	cl := f.cl
-	k, err := cl.createKernel.create(f.program, uintptr(unsafe.Pointer(cString(gemm.Kernel))))
+	k, err := cl.createKernel.create(f.program, uintptr(unsafe.Pointer(cString("gemm"))))
 	if err != nil {
 		return err
 	}
@@ -61,11 +67,8 @@ func (f *foreignBLAS) gemm(c Call) error {
 		}
 		err = cmp.Or(err, cl.setKernelArg.call(k, uintptr(i), uintptr(len(arg.Value)), uintptr(unsafe.Pointer(&arg.Value[0]))))
 	}
-	m, n := int(binary.NativeEndian.Uint32(c.Args[3].Value)), int(binary.NativeEndian.Uint32(c.Args[4].Value))
-	group := [2]int{gemm.GroupX, gemm.GroupY}
-	var threads [2]int
-	threads[0], threads[1] = gemmtest.Threads(m, n)
-	return cmp.Or(err, cl.enqueueNDRangeKernel.call(c.Queue, k, 2, 0, uintptr(unsafe.Pointer(&threads)), uintptr(unsafe.Pointer(&group)), 0, 0, 0))
+	threads := int(binary.NativeEndian.Uint32(c.Args[3].Value) * binary.NativeEndian.Uint32(c.Args[4].Value))
+	return cmp.Or(err, cl.enqueueNDRangeKernel.call(c.Queue, k, 1, 0, uintptr(unsafe.Pointer(&threads)), 0, 0, 0, 0))
 }
 
 func (r rig) library(fn func(Call) error, args ...driver.Arg) *driver.Command {

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/troupe/troupe/driver"
+	"github.com/troupe/troupe/internal/compile/kernels"
 	"github.com/troupe/troupe/internal/compile/lower"
 	"github.com/troupe/troupe/internal/compile/ops"
 	"github.com/troupe/troupe/internal/graph/ir"
@@ -90,10 +91,14 @@ func Load(ctx context.Context, h *supervised.Generation, g *ir.Graph, opts Optio
 		}
 		return &Program{graph: g, remote: loaded}, nil
 	}
+	g, err := replaceGEMM(ctx, h, g)
+	if err != nil {
+		return nil, err
+	}
 	if !g.Has(ir.Operate) && !g.Has(ir.Measure) {
 		return load(ctx, h, g, opts)
 	}
-	g, err := lower.Graph(g, &h.Ledger.Info, ops.Passes)
+	g, err = lower.Graph(g, &h.Ledger.Info, ops.Passes)
 	if err != nil {
 		return nil, err
 	}
@@ -102,6 +107,28 @@ func Load(ctx context.Context, h *supervised.Generation, g *ir.Graph, opts Optio
 		return loadParts(ctx, h, g, opts)
 	}
 	return load(ctx, h, g, opts)
+}
+
+// replaceGEMM returns g with tensor operations for its matrix products, unless the device has a library for them.
+func replaceGEMM(ctx context.Context, h *supervised.Generation, g *ir.Graph) (*ir.Graph, error) {
+	if !g.CallsGEMM() {
+		return g, nil
+	}
+	library, err := h.Compile(ctx, nil, driver.GEMM)
+	switch info := &h.Ledger.Info; {
+	case lacks(err) && info.Software && info.Language == driver.SPIRV:
+		// Its loops are bounded, and a product may take a turn for each term.
+		return g.WithoutGEMM(kernels.MaxTurns / 2)
+	case lacks(err):
+		return g.WithoutGEMM(0)
+	case err == nil:
+		library.Release()
+	}
+	return g, err
+}
+
+func lacks(err error) bool {
+	return errors.Is(err, driver.ErrUnsupported) || errors.Is(err, driver.ErrUnavailable)
 }
 
 // dropConstants is for a graph that is a program's own, and may hold copies of weights that a pass has joined.
@@ -195,7 +222,7 @@ func (p *Program) compileNode(ctx context.Context, h *supervised.Generation, i i
 			p.compiled[key] = c
 		}
 		switch {
-		case errors.Is(c.err, driver.ErrUnsupported), errors.Is(c.err, driver.ErrUnavailable):
+		case lacks(c.err):
 			lacking = append(lacking, c.err)
 			continue
 		case c.err != nil:

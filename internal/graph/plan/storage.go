@@ -129,30 +129,31 @@ func (l *lowering) place() error {
 }
 
 // nestConcats places the parts of each concatenation inside its result, where
-// nobody could tell: both are final by then, and the part is a whole value.
+// nobody could tell: the part is a whole value and final by then, and nothing else writes the result.
 func (l *lowering) nestConcats(placed []bool, own func(value int)) {
 	g := l.graph
 	if !g.Has(ir.Concat) {
 		return
 	}
-	lastWrite := make([]int, len(g.Values))
+	lastWrite, writes := make([]int, len(g.Values)), make([]int, len(g.Values))
 	for position, i := range g.Order {
 		for _, u := range g.Nodes[i].Uses {
 			if u.Mode&ledger.Write != 0 && g.Nodes[i].Kind != ir.View {
 				lastWrite[g.Values[u.Value].Root] = position
+				writes[g.Values[u.Value].Root]++
 			}
 		}
 	}
 	for position, i := range slices.Backward(g.Order) {
 		n := &g.Nodes[i]
-		if n.Kind != ir.Concat {
+		if n.Kind != ir.Concat || g.Values[n.Uses[len(n.Uses)-1].Value].Role != ir.Temp {
 			continue
 		}
 		parts, result := n.Uses[:len(n.Uses)-1], n.Uses[len(n.Uses)-1].Value
 		if !placed[result] {
 			own(result)
 		}
-		if lastWrite[result] != position || l.rows(n) != 1 || l.Refs[result].Size == 0 || l.env.Eval(n.Absent) != 0 {
+		if writes[result] != 1 || l.rows(n) != 1 || l.Refs[result].Size == 0 || l.env.Eval(n.Absent) != 0 {
 			continue
 		}
 		at := l.Refs[result]

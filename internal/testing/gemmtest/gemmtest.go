@@ -7,9 +7,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-
-	"github.com/troupe/troupe/internal/compile/gemm"
-	"github.com/troupe/troupe/internal/compile/kernels"
 )
 
 // Case is one product, in the terms of driver.GEMM.
@@ -18,12 +15,6 @@ type Case struct {
 	Alpha, Beta                     float32
 	// A, B and C are the matrices beforehand. C is all NaN if Beta is zero.
 	A, B, C []float32
-}
-
-// Threads returns the grid of the kernel of package gemm.
-func Threads(m, n int) (x, y int) {
-	tiles := (m + gemm.TileM - 1) / gemm.TileM * ((n + gemm.TileN - 1) / gemm.TileN)
-	return min(tiles, kernels.GridWidth) * gemm.GroupX, (tiles + kernels.GridWidth - 1) / kernels.GridWidth * gemm.GroupY
 }
 
 // Cases returns every pair of transpositions, for sizes on both sides of a tile's
