@@ -46,6 +46,16 @@ func TestGEMMCallsTheLibraryWhereThereIsOne(t *testing.T) {
 	require.Equal(t, 1, r.count(func(c drivertest.Call) bool { return c.Op == driver.OpCall }))
 }
 
+func TestAProductThatCannotBeCompiledIsRefused(t *testing.T) {
+	r, g, side := cpuRig(t), new(troupe.Graph), troupe.Const(1<<16)
+	a, c := g.Input("a", troupe.Float32, side, troupe.Const(1)), g.Temp("c", troupe.Float32, side, side)
+	g.GEMM("outer", c, a, a, troupe.GEMMOptions{TransposeB: true})
+	g.Output("c", c)
+	_, err := r.session(troupe.SessionOptions{}).Build(r.ctx, g)
+	require.ErrorIs(t, err, troupe.ErrInvalid)
+	require.ErrorContains(t, err, "from 0 to 1073741824")
+}
+
 func (r *rig) product(m, n, k int) *troupe.Model {
 	g := new(troupe.Graph)
 	a, b := g.Input("a", troupe.Float32, troupe.Dims(m, k)...), g.Input("b", troupe.Float32, troupe.Dims(k, n)...)

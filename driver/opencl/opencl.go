@@ -41,7 +41,7 @@ const (
 //
 // Each of the library functions is a func([Call]) error. Of two with one name the
 // later counts. There is no [driver.GEMM] unless it is among them, and the
-// runtime then uses a kernel of its own.
+// runtime then compiles a kernel of its own.
 func Driver(libraries ...driver.Funcs) driver.Driver { return &backend{libfunc.Merge(libraries)} }
 
 type backend struct{ libraries driver.Funcs }

@@ -57,8 +57,8 @@ func flagsOf(n *execute.NodeReport) [4]*bool {
 	return [...]*bool{&n.ShapeChanged, &n.ImplChanged, &n.MemoryChanged, &n.Skip}
 }
 
-// compiled reports whether a device runs other nodes than g's, whose names the client then lacks.
-func compiled(g *ir.Graph) bool { return g.Has(ir.Operate) || g.Has(ir.Measure) }
+// compiled reports whether a device may run other nodes than g's, whose names the client then lacks.
+func compiled(g *ir.Graph) bool { return g.Has(ir.Operate) || g.Has(ir.Measure) || g.CallsGEMM() }
 
 // EncodeReport adds the report of a run of g to a result.
 func EncodeReport(report *execute.Report, g *ir.Graph, into *pb.Result) {

@@ -2,6 +2,7 @@ package ir
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 	"slices"
 
@@ -66,7 +67,7 @@ func (g *Graph) CallsGEMM() bool {
 // made of several.
 func (g *Graph) WithoutGEMM(maxDepth int) (*Graph, error) {
 	to := new(*g)
-	to.Values, to.Nodes = slices.Clone(g.Values), nil
+	to.Values, to.Checks, to.Nodes = slices.Clone(g.Values), slices.Clone(g.Checks), nil
 	// A precision holds for a whole graph, so TF32 is used only if nothing in it needs more.
 	tf32 := g.Precision == F32 && !g.Has(Operate)
 	for _, i := range g.Order {
@@ -91,6 +92,13 @@ type expansion struct {
 }
 
 func (e expansion) multiply(p gemm, maxDepth int) {
+	fits := One
+	for _, size := range []*Expr{p.m, p.n, p.k, p.m.Mul(p.k), p.k.Mul(p.n), p.m.Mul(p.n)} {
+		fits = fits.Min(size.Floor().Equal(size)).Min(size.Less(nil).Not()).Min(size.AtMost(Int(MaxElements)))
+	}
+	text := fmt.Sprintf("without a library, each size of a product and of its matrices is from 0 to %d", MaxElements)
+	e.Checks = append(e.Checks, Check{Node: e.of.Name, Cond: e.of.Absent.If(One, fits), Text: text})
+
 	shape := []*Expr{p.m, p.n}
 	scaled := func(x int, factor float64) int {
 		if factor == 1 {

@@ -138,12 +138,12 @@ func (l *lowering) launch(step Step, impl *ir.Impl) error {
 	var bounces []bounce
 	for k := range impl.Args {
 		arg, out, ok := &impl.Args[k], &step.Args[k], true
-		switch out.Kind = arg.Kind; {
-		case arg.Kind == driver.ArgLocal:
+		switch out.Kind = arg.Kind; arg.Kind {
+		case driver.ArgLocal:
 			out.Ref.Size, ok = l.count(arg.Expr)
-		case arg.Kind == driver.ArgValue:
+		case driver.ArgValue:
 			out.Ref, ok = l.value(arg)
-		case arg.Kind == driver.ArgBuffer:
+		case driver.ArgBuffer:
 			ref, mode := l.Refs[arg.Use.Value], arg.Use.Mode
 			if mode&ledger.Read != 0 {
 				if err := l.read(arg.Use.Value, onDevice); err != nil {
