@@ -67,6 +67,9 @@ func (v Value) OfFirstLane() Value {
 	return v.b.formula(v.Type(), "shfl.sync.idx.b32 $r, $0, 0, 31, -1", v)
 }
 
+// DismissFrom ends the groups from a number on, which are those to spare in a folded grid.
+func (b *Builder) DismissFrom(groups Value) { b.perform("@!$0 ret", b.Group().Below(groups)) }
+
 // Either runs one body or the other, by a condition that is the same throughout a warp.
 func (b *Builder) Either(cond Value, then, otherwise func()) {
 	b.If(cond, func() {

@@ -23,7 +23,6 @@ type attention struct {
 
 	warps, tileKeys, stages int
 	head                    index
-	live                    value
 	seat                    seatInTile
 	gaps                    [2]int
 }
@@ -82,7 +81,8 @@ func (c *compiler) attention(n *ops.Node) {
 	a.Share((a.weightsAt() + a.weightsBytes()) / 4)
 	heads, tiles := ir.Product(n.Shape[:len(n.Shape)-2]), a.queries.CeilDiv(ir.Int(a.warps*warpQueries))
 	place := a.peelOff(a.Group(), tiles)
-	a.head, a.live = within(place[1], heads), place[1].Below(a.Size(heads))
+	a.DismissFrom(a.Size(heads.Mul(tiles)))
+	a.head = within(place[1], heads)
 	a.seat, a.gaps = a.seatInWarp(a.precision)
 	a.attend(place[0].Times(a.warps * warpQueries))
 	a.launch(n.Kernel.Name, heads.Mul(tiles))
@@ -123,7 +123,7 @@ func (a *attention) bring(x operand, first value, lines int, to kernel.Slot) {
 			at, number := append(slices.Clone(head), index{}, index{}, index{}), first.Add(a.emit(line))
 			place, inside := a.along(x.Shape[x.sizeAxis], a.Int(0), chunk, perChunk, i)
 			at[x.lineAxis], at[x.sizeAxis] = within(number, count), place
-			return narrow(at, x.Node), a.live.And(inside).And(number.Below(a.Size(count)))
+			return narrow(at, x.Node), inside.And(number.Below(a.Size(count)))
 		},
 		slot: func(line, chunk index) kernel.Slot { return pitched(to, x.pitch)(a.emit(line), 0, a.emit(chunk)) },
 	}, crew{a.Threads(), a.Lane()})
@@ -185,7 +185,8 @@ func (a *attention) multiplyKeys(warp value, tile kernel.Slot) []value {
 	a.Loop(ir.Int((size+4*unroll-1)/(4*unroll)), func(turn value) {
 		update(sums, func(scores [][]value) {
 			for i := range unroll {
-				a.addFloats(queries, keys, a.seat, turn.Times(unroll).Plus(i), scores)
+				chunk := turn.Times(unroll).Plus(i)
+				a.addFloats(queries, a.seat, chunk, a.columnFloats(keys, a.seat, chunk, a.tileKeys/4), scores)
 			}
 		})
 	})
@@ -195,7 +196,7 @@ func (a *attention) multiplyKeys(warp value, tile kernel.Slot) []value {
 // queryAt returns the ith of a thread's two queries, and whether there is one.
 func (a *attention) queryAt(first value, i int) (index, value) {
 	query := first.Add(a.seat.row).Plus(8 * i)
-	return within(query, a.queries), a.live.And(query.Below(a.Size(a.queries)))
+	return a.clamped(query, a.queries), query.Below(a.Size(a.queries))
 }
 
 // logits applies to scores whatever the graph does, and hides the keys past the last.
@@ -206,15 +207,14 @@ func (a *attention) logits(scores []value, firstQuery, firstKey value) []value {
 		scale = scale.Mul(a.Real(factor.Exprs[0]))
 	}
 	for i, score := range scores {
-		// A query past the last repeats the last, so that what depends only on the key is loaded once for both.
-		query := firstQuery.Add(a.seat.row).Plus(i / 2 % 2 * 8).Min(a.Size(a.queries).Plus(-1))
+		query, _ := a.queryAt(firstQuery, i/2%2)
 		key := firstKey.Add(a.seat.quarter.Times(2)).Plus(i/4*8 + i%2)
 		live := key.Below(a.Size(a.keys))
 		if a.scales != nil {
 			score = score.Mul(scale)
 		}
-		at := append(slices.Clone(head), within(query, a.queries), index{}, within(key, a.keys))
-		logit := a.evaluate(logits, point{narrow(at, logits), a.live.And(live), map[*ops.Node]element{a.scores: kernel.Float32(score)}})
+		at := append(slices.Clone(head), query, index{}, within(key, a.keys))
+		logit := a.evaluate(logits, point{narrow(at, logits), live, map[*ops.Node]element{a.scores: kernel.Float32(score)}})
 		scores[i] = live.Select(logit.Lo, a.Float(math.Inf(-1)))
 	}
 	return scores
@@ -331,7 +331,7 @@ func (a *attention) conclude(r running, first value) {
 			for i := range cells {
 				place, inside := a.along(size, a.seat.quarter, index{offset: ir.Int(column / a.run)}, a.run, i)
 				sum := zeroed.Select(a.Float(0), sums[column/2+i/2*4+row*2+i%2].Mul(scale))
-				cells[i] = cell{ravel(append(slices.Clone(head), query, place), n.Shape), live.And(inside), map[*ops.Node]element{n: kernel.Float32(sum)}}
+				cells[i] = cell{ravel(append(slices.Clone(head), query, place), n.Shape), inside, live.And(inside), map[*ops.Node]element{n: kernel.Float32(sum)}}
 			}
 			stores = append(stores, a.finishRun(cells...))
 		}

@@ -33,10 +33,12 @@ func (g *generator) epilogue(m *matrices, batch spot, seat seatInTile, left valu
 	for first := 0; first < len(blocks[0]); first += band / 2 {
 		columns := g.columnsOf(m, left.Shr(g.Int(3)).Add(seat.quarter), 2*first)
 		for i := 0; i < 2*len(blocks) && columns != nil; i++ {
-			row, cells := g.spot(&m.rows, seat.row.Plus(i/2*apart+i%2*8)), make([]cell, threadRun)
+			number := seat.row.Plus(i/2*apart + i%2*8)
+			row, cells := g.spotAt(&m.rows, g.clamped(number, m.rows.size), g.Bool(true)), make([]cell, threadRun)
 			for j, column := range columns {
 				flat, live := m.result(batch, row, column)
-				cells[j] = cell{flat, live, map[*ops.Node]element{m.Node: kernel.Float32(fragment(blocks[i/2][first:], i%2 == 1, j))}}
+				sum := kernel.Float32(fragment(blocks[i/2][first:], i%2 == 1, j))
+				cells[j] = cell{flat, live, live.And(number.Below(g.Size(m.rows.size))), map[*ops.Node]element{m.Node: sum}}
 			}
 			if stores = append(stores, g.finishRun(cells...)); len(stores) == together {
 				flush()

@@ -46,6 +46,12 @@ func within(v value, extent *ir.Expr) index {
 	return (&atom{v: v, extent: extent}).index()
 }
 
+// clamped returns v, or the last place of an extent, which is not empty, if v is past it. Loads then need no mask,
+// and so are shared by rows that want the same element.
+func (g *generator) clamped(v value, extent *ir.Expr) index {
+	return within(v.Min(g.Size(extent).Plus(-1)), extent)
+}
+
 func (a *atom) index() index { return index{terms: []term{{a, ir.One}}} }
 
 // plus returns x + factor × y.

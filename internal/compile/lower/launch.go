@@ -36,6 +36,8 @@ type generator struct {
 	// run is how many neighbouring elements a thread has, and aligned the buffers from which it moves several at once.
 	run     int
 	aligned map[int]bool
+	// overflows are yet to be reported.
+	overflows []value
 }
 
 func (c *compiler) onCPU() bool { return c.device.Language == driver.Go }

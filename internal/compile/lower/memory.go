@@ -129,38 +129,53 @@ func (g *generator) load(l location) element {
 // firstInfinite is the least float32 that rounds to an infinite float16.
 const firstInfinite = 65520
 
-// round returns float32s in the type that stands in for them, and what fails the run if one is past its range.
-func (g *generator) round(t ir.Type, elements []element, masks []value) (rounded []element, report func()) {
+// round returns float32s in the type that stands in for them. If one is past its range, the next report fails the run.
+func (g *generator) round(t ir.Type, elements []element, masks []value) (rounded []element) {
 	for _, e := range elements {
 		rounded = append(rounded, kernel.Apply(ir.FnCast, t, e))
 	}
 	if t != ir.Float16 || elements[0].Type != ir.Float32 {
-		return rounded, func() {}
+		return rounded
 	}
-	over, peak := g.Bool(false), elements[0].Lo.Magnitude()
-	for i := 1; i <= len(elements); i++ {
-		if i < len(elements) && masks[i] == masks[i-1] {
-			peak = peak.Larger(elements[i].Lo.Magnitude())
-		} else if over = over.Or(masks[i-1].And(g.Float(firstInfinite - 0x1p-8).Less(peak))); i < len(elements) {
-			peak = elements[i].Lo.Magnitude()
+	var peak value
+	for i, e := range elements {
+		if size := e.Lo.Magnitude(); i > 0 && masks[i] == masks[i-1] {
+			peak = peak.Larger(size)
+		} else {
+			peak = size
+		}
+		if i+1 == len(elements) || masks[i+1] != masks[i] {
+			g.overflows = append(g.overflows, masks[i].And(g.Float(firstInfinite-0x1p-8).Less(peak)))
 		}
 	}
-	return rounded, func() {
-		flags, _ := g.c.flag(g.root.Name, overflowText)
-		g.Store(g.buffer(flags, ledger.ReadWrite), g.Size(overflowFlag), over, g.Int(1))
+	return rounded
+}
+
+// report raises the flag if anything that was rounded since the last has overflowed.
+func (g *generator) report() {
+	if g.overflows == nil {
+		return
 	}
+	some := g.Bool(false)
+	for _, over := range g.overflows {
+		some = some.Or(over)
+	}
+	flags, _ := g.c.flag(g.root.Name, overflowText)
+	g.Store(g.buffer(flags, ledger.ReadWrite), g.Size(overflowFlag), some, g.Int(1))
+	g.overflows = nil
 }
 
 // cell is an element of the root, by its place in the root's shape, with those of some of its members.
 type cell struct {
-	flat  index
-	mask  value
-	given map[*ops.Node]element
+	flat index
+	// It is computed where reads is true, and stored where mask is too.
+	reads, mask value
+	given       map[*ops.Node]element
 }
 
 // finish computes and stores an element of the root.
 func (g *generator) finish(flat index, mask value, given map[*ops.Node]element) {
-	g.finishRun(cell{flat, mask, given})()
+	g.finishRun(cell{flat, mask, mask, given})()
 }
 
 // finishRun computes elements of the root, and returns what stores them: in wide pieces where they are neighbours.
@@ -173,15 +188,14 @@ func (g *generator) finishRun(cells ...cell) (store func()) {
 			c.given = map[*ops.Node]element{}
 		}
 		at := g.unravel(c.flat, g.root.Shape)
-		elements, masks = append(elements, g.evaluate(g.root, point{at, c.mask, c.given})), append(masks, c.mask)
+		elements, masks = append(elements, g.evaluate(g.root, point{at, c.reads, c.given})), append(masks, c.mask)
 		if g.root.Planes != nil {
 			c.flat = g.address(g.root, at, g.root.Shape)
 		}
 		places = append(places, location{g.root, c.flat, c.mask})
 	}
-	report := func() {}
 	if g.root.Narrow != 0 {
-		elements, report = g.round(g.root.Narrow, elements, masks)
+		elements = g.round(g.root.Narrow, elements, masks)
 	}
 	return func() {
 		for i, n := 0, 0; i < len(places); i += n {
@@ -193,6 +207,6 @@ func (g *generator) finishRun(cells ...cell) (store func()) {
 				g.write(g.c.home(g.root), g.emit(places[i].at), places[i].mask, elements[i])
 			}
 		}
-		report()
+		g.report()
 	}
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/base/half"
-	"github.com/troupe/troupe/internal/compile/kernel"
 	"github.com/troupe/troupe/internal/compile/ops"
 	"github.com/troupe/troupe/internal/graph/ir"
 	"github.com/troupe/troupe/internal/work/launch"
@@ -32,6 +31,8 @@ func (g *generator) lineOf(n value) value {
 }
 
 // packed is weights as they will lie in shared memory, so that a tile's step is one stretch: [batch, step, line].
+// For plain arithmetic each band is transposed instead, to a line for each depth, and neighbouring columns
+// change places: a weight's register is then never in the same bank as its sum.
 type packed struct {
 	value, steps, lines int
 	t                   ir.Type
@@ -56,6 +57,14 @@ func (c *compiler) pack(p *product, w *weights, precision ir.Precision) *packed 
 		floats, line := make([]float32, depth), ir.NewData(lineBytes)
 		for i := range len(data) / lineBytes {
 			l, step := i%made.lines, i/made.lines
+			if precision == ir.F32 {
+				w.read(floats, step/made.steps, l, step%made.steps*depth)
+				square := launch.Slice[float32](data[(i-l%band)*lineBytes:][:band*lineBytes])
+				for k, x := range floats {
+					square[k*band+(l%band^1)] = x
+				}
+				continue
+			}
 			w.read(floats, step/made.steps, lineOf(l), step%made.steps*depth)
 			if err := encode(line, floats, precision); err != nil {
 				return err
@@ -72,10 +81,6 @@ func (c *compiler) pack(p *product, w *weights, precision ir.Precision) *packed 
 
 // encode rounds floats to the nearest that a precision has.
 func encode(dst []byte, floats []float32, precision ir.Precision) error {
-	if precision == ir.F32 {
-		copy(dst, launch.Bytes(floats))
-		return nil
-	}
 	for i, x := range floats {
 		switch precision {
 		case ir.F16:
@@ -102,12 +107,10 @@ func (p *packed) first(batch, step, line value) value {
 	return batch.Times(p.steps).Add(step).Times(p.lines).Add(line).Times(lineBytes / p.t.Size())
 }
 
-// unpack returns a weight, or zero.
+// unpack returns a float32 weight, or zero.
 func (g *generator) unpack(p *packed, batch, column, k index, live value) value {
-	perChunk := chunkBytes / p.t.Size()
-	step, rest := g.divide(k, ir.Int(lineChunks*perChunk))
-	chunk, rest := g.divide(rest, ir.Int(perChunk))
-	line := g.lineOf(g.emit(column))
-	inside := g.emit(chunk).Xor(line.And(g.Int(lineChunks - 1))).Times(perChunk).Add(g.emit(rest))
-	return kernel.Apply(ir.FnCast, ir.Float32, g.read(p.value, p.first(g.emit(batch), g.emit(step), line).Add(inside), live)).Lo
+	step, line := g.divide(k, ir.Int(band))
+	c := g.emit(column)
+	inBand := c.And(g.Int(band - 1))
+	return g.read(p.value, p.first(g.emit(batch), g.emit(step), c.Sub(inBand).Add(g.emit(line))).Add(inBand.Xor(g.Int(1))), live).Lo
 }

@@ -76,6 +76,10 @@ func (c *compiler) rows(root *ops.Node, reductions []*ops.Node) {
 	c.require(root, length.Max(rows).AtMost(ir.Int(ir.MaxElements)), "it reduces more than %d elements or rows", ir.MaxElements)
 	number, member := g.seat(t)
 	row, live := within(number, rows), number.Below(g.Size(rows))
+	reads := live
+	if g.run > 1 {
+		row, reads = g.clamped(number, rows), g.Bool(true)
+	}
 
 	// A short row is unrolled whole, so that the passes share their loads.
 	runs := length.FloorDiv(ir.Int(g.run))
@@ -94,7 +98,7 @@ func (c *compiler) rows(root *ops.Node, reductions []*ops.Node) {
 			for i := range run {
 				run[i] = index{offset: ir.Int(i)}.plus(ir.Int(g.run), within(j, runs))
 			}
-			body(run, live.And(isReal))
+			body(run, isReal)
 		})
 	}
 	if root.Size() == rows {
@@ -102,10 +106,10 @@ func (c *compiler) rows(root *ops.Node, reductions []*ops.Node) {
 	}
 	for _, r := range reductions {
 		total := g.Accumulator(g.Identity(combiner(r), r.Type))
-		pass(func(run []index, mask value) {
+		pass(func(run []index, isReal value) {
 			sum := total.Get()
 			for _, j := range run {
-				sum = g.gather(r, sum, row, j, mask, mask)
+				sum = g.gather(r, sum, row, j, reads.And(isReal), isReal)
 			}
 			total.Set(sum)
 		})
@@ -114,10 +118,10 @@ func (c *compiler) rows(root *ops.Node, reductions []*ops.Node) {
 	if root.Size() == rows {
 		g.finish(row, live.And(member.Less(g.Int(1))), nil)
 	} else {
-		pass(func(run []index, mask value) {
+		pass(func(run []index, isReal value) {
 			var cells []cell
 			for _, j := range run {
-				cells = append(cells, cell{flat: j.plus(length, row), mask: mask})
+				cells = append(cells, cell{flat: j.plus(length, row), reads: reads.And(isReal), mask: live.And(isReal)})
 			}
 			g.finishRun(cells...)()
 		})

@@ -63,10 +63,10 @@ func (g *generator) stage(s staging, by crew) (async bool, puts []func()) {
 			}
 			masks[i] = g.Bool(true)
 		}
-		elements, report := g.round(s.t, elements, masks)
+		elements = g.round(s.t, elements, masks)
 		puts = append(puts, func() {
 			g.PutWords(slot, kernel.Words(elements)...)
-			report()
+			g.report()
 		})
 	}
 	return async, puts
@@ -113,7 +113,7 @@ func (g *generator) stageSide(m *matrices, s *side, c corner, step value, base k
 			}
 			mine := g.spot(s, place)
 			k, inside := g.along(m.depth, step.Times(lineChunks), chunk, chunkBytes/t.Size(), i)
-			return g.operandAt(m.product, c.batch, mine, k), c.batch.live.And(mine.live).And(inside)
+			return g.operandAt(m.product, c.batch, mine, k), mine.live.And(inside)
 		},
 		slot: func(line, chunk index) kernel.Slot { return g.swizzled(base, line, chunk) },
 	}, by)

@@ -54,7 +54,7 @@ func (c *compiler) strips(root *ops.Node, windows []*ops.Node) {
 		g.run = run
 		cells := make([]cell, run)
 		for i := range cells {
-			cells[i] = cell{g.inOrder(index{offset: ir.Int(i)}.plus(ir.Int(run), strip)), mask, map[*ops.Node]element{}}
+			cells[i] = cell{g.inOrder(index{offset: ir.Int(i)}.plus(ir.Int(run), strip)), mask, mask, map[*ops.Node]element{}}
 		}
 		for _, r := range windows {
 			taps, _ := ir.Product(r.Inner()).Fixed()

@@ -116,7 +116,7 @@ func (g *generator) multiply(p *product, batch spot, corner [2]value, first valu
 			// Neighbouring threads load neighbours in memory.
 			loader, place := lane.DivMod(g.Int(tile))
 			apart, step := loads, 1
-			if s.packed != nil || s.operand.FastAxis() >= len(p.Shape) {
+			if s.packed == nil && s.operand.FastAxis() >= len(p.Shape) {
 				place, loader = lane.DivMod(g.Int(loaders))
 				apart, step = 1, loaders
 			}

@@ -59,7 +59,7 @@ func tilings(device *driver.Info, precision ir.Precision) (list []tiling) {
 		list = append(list, slicesTiling)
 	}
 	if arch == 90 && precision != ir.F32 {
-		return warpgroupTilings
+		return slices.Concat(warpgroupTilings, warpTilings[:5])
 	}
 	for _, t := range warpTilings {
 		// Without asynchronous copies, the next step waits in registers.
@@ -110,5 +110,5 @@ func (m *matrices) stepBytes() int {
 // cornerOf numbers tiles along their rows, so that those that run together share both operands in the cache.
 func (g *generator) cornerOf(m *matrices, number value) corner {
 	place := g.peelOff(number, m.across(), m.tall())
-	return corner{g.spot(&m.batch, place[2]), place[1].Times(m.height), place[0].Times(m.width)}
+	return corner{g.spotAt(&m.batch, within(place[2], m.batch.size), g.Bool(true)), place[1].Times(m.height), place[0].Times(m.width)}
 }

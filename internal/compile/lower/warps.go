@@ -22,6 +22,7 @@ func (g *generator) seatInWarp(precision ir.Precision) (seat seatInTile, gaps [2
 // load, some steps ahead of the one that they multiply.
 func (c *compiler) warps(m *matrices, chosen *ir.Expr) {
 	g := c.start(m.Kernel, m.down*m.width/band*warpSize)
+	g.DismissFrom(g.Size(m.tiles()))
 	g.Reside(m.resident)
 	g.Share(m.stages * m.stageBytes() / 4)
 	at, rows, ahead := g.cornerOf(m, g.Group()), m.height/m.down, m.stages-1
@@ -65,7 +66,7 @@ func (g *generator) stageBoth(m *matrices, at corner, step value, base kernel.Sl
 		_, more := g.stageSide(m, &m.columns, at, step, columns, by)
 		return append(puts, more...)
 	}
-	perChunk, live := chunkBytes/w.t.Size(), at.batch.live.And(step.Below(g.Size(m.steps())))
+	perChunk, live := chunkBytes/w.t.Size(), step.Below(g.Size(m.steps()))
 	columns.At = columns.At.Add(g.Lane().Times(chunkBytes))
 	for first := 0; first < m.width*lineChunks; first += by.size {
 		site := kernel.Site{Buffer: g.buffer(w.value, ledger.Read), Offset: first * perChunk, Mask: live}
@@ -127,12 +128,29 @@ func (g *generator) addFragments(precision ir.Precision, x [][]value, lines tile
 	}
 }
 
-// addFloats is addFragments for one chunk, with plain arithmetic.
-func (g *generator) addFloats(rows, lines tileReader, seat seatInTile, chunk value, sums [][]value) {
-	var y [][]value
-	for j := range len(sums[0]) / 2 {
+// columnFloats returns a chunk of each of so many of a thread's columns.
+func (g *generator) columnFloats(lines tileReader, seat seatInTile, chunk value, count int) (y [][]value) {
+	for j := range count {
 		y = append(y, g.Floats(lines(seat.quarter.Times(2).Plus(j%2), j/2*8, chunk)))
 	}
+	return y
+}
+
+// packedFloats is columnFloats for a band of packed weights, of which so many bytes are skipped.
+func (g *generator) packedFloats(base kernel.Slot, seat seatInTile, skipped value, chunk int) [][]value {
+	y := make([][]value, threadRun)
+	base.At = base.At.Add(seat.quarter.Times(2 * chunkBytes)).Add(skipped)
+	for i := range threadRun {
+		for j, v := range g.Floats(base.Plus((4*chunk+i/2)*lineBytes + i%2*chunkBytes)) {
+			column := (i%2*4 + j) ^ 1
+			y[column] = append(y[column], v)
+		}
+	}
+	return y
+}
+
+// addFloats is addFragments for one chunk, with plain arithmetic.
+func (g *generator) addFloats(rows tileReader, seat seatInTile, chunk value, y, sums [][]value) {
 	for i := range 2 * len(sums) {
 		x := g.Floats(rows(seat.row, 8*i, chunk))
 		for k := range x {
@@ -169,16 +187,21 @@ func (g *generator) multiplyFragments(m *matrices, x, y kernel.Slot, blocks [][]
 }
 
 func (g *generator) multiplyFloats(m *matrices, x, y kernel.Slot, seat seatInTile, blocks [][]kernel.Variable) {
-	unroll := min(2, m.stepBytes()/chunkBytes)
+	unroll := 1
 	if knob("u8") {
 		unroll = m.stepBytes() / chunkBytes
-	} else if knob("u1") {
-		unroll = 1
+	} else if knob("u2") {
+		unroll = 2
 	}
 	g.Loop(ir.Int((m.stepBytes()/chunkBytes+unroll-1)/unroll), func(turn value) {
 		update(blocks, func(sums [][]value) {
 			for i := range unroll {
-				g.addFloats(g.swizzledAt(x), g.swizzledAt(y), seat, turn.Times(unroll).Plus(i), sums)
+				chunk := turn.Times(unroll).Plus(i)
+				if m.columns.packed != nil {
+					g.addFloats(g.swizzledAt(x), seat, chunk, g.packedFloats(y, seat, turn.Times(4*unroll*lineBytes), i), sums)
+				} else {
+					g.addFloats(g.swizzledAt(x), seat, chunk, g.columnFloats(g.swizzledAt(y), seat, chunk, threadRun), sums)
+				}
 			}
 		})
 	})

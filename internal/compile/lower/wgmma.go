@@ -55,6 +55,7 @@ func (c *compiler) wgmma(m *matrices, chosen *ir.Expr) {
 	g.Reside(m.resident)
 	g.Share(m.stages * (m.stageBytes() + 2*kernel.GateBytes) / 4)
 	groups, lane := m.tiles().Min(ir.Int(m.resident*c.device.Limits.ComputeUnits)), g.Lane()
+	g.DismissFrom(g.Size(groups))
 	// The gates must be ready before the producer is described, so a trial finds out how it loads.
 	trial := c.startEarly(m.Kernel, warpgroup)
 	arrivals, copies := trial.fillStage(m, trial.cornerOf(m, trial.Group()), trial.Lane(), trial.Int(0))
@@ -69,7 +70,7 @@ func (c *compiler) wgmma(m *matrices, chosen *ir.Expr) {
 	g.AwaitEarlier()
 	eachTile := func(body func(corner)) {
 		count, _ := g.Size(m.tiles().Add(groups).Sub(ir.One)).Sub(g.Group()).DivMod(g.Size(groups.Max(ir.One)))
-		g.LoopTo(g.Group().Below(g.Size(groups)).Select(count, g.Int(0)), m.tiles(), func(turn value) {
+		g.LoopTo(count, m.tiles(), func(turn value) {
 			body(g.cornerOf(m, turn.Mul(g.Size(groups)).Add(g.Group())))
 		})
 	}
@@ -109,7 +110,7 @@ func (g *generator) weightsFor(m *matrices, c corner, step, mask value) (kernel.
 // With few rows, waiting for those takes longer than multiplying them.
 func (g *generator) prefetch(m *matrices) {
 	c := g.cornerOf(m, g.Group())
-	wanted := c.batch.live.And(c.top.Equal(g.Int(0))).And(g.Lane().Below(g.Size(m.steps())))
+	wanted := c.top.Equal(g.Int(0)).And(g.Lane().Below(g.Size(m.steps())))
 	g.Prefetch(g.weightsFor(m, c, g.Lane(), wanted))
 }
 

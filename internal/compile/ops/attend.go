@@ -32,9 +32,13 @@ func attend(p *Program) {
 		if !n.multipliesMatrices() || n.Args[0].Shape[rank-2] != n.Shape[rank-2] || !small(n.Shape[rank-1]) {
 			return n
 		}
-		a := new(Attention)
-		logits := a.underSoftmax(n.Args[0], n.Inner()[0])
-		if logits == nil || logits.Size() != n.Size().Quo(n.Shape[rank-1]).Mul(n.Inner()[0]) {
+		// A mask may have given the number of keys a second spelling.
+		a, keys := new(Attention), n.Inner()[0]
+		if shape := n.Args[0].bare().Shape; len(shape) == rank && slices.Equal(shape[:rank-1], n.Shape[:rank-1]) && slices.Equal(shape[:rank-1], n.Args[0].Shape[:rank-1]) {
+			keys = shape[rank-1]
+		}
+		logits := a.underSoftmax(n.Args[0], keys)
+		if logits == nil || logits.Size() != ir.Product(n.Shape[:rank-1]).Mul(keys) {
 			return n
 		}
 		b := &chainBuilder{Attention: a, add: add, copies: map[*Node]*Node{}, scored: map[*Node]bool{}, budget: maxOperations / 2}
@@ -42,15 +46,15 @@ func attend(p *Program) {
 			return n
 		}
 		shape := a.Scores.Shape
-		if shape[len(shape)-1] != n.Inner()[0] || shape[len(shape)-2] != n.Shape[rank-2] {
+		if shape[len(shape)-1] != keys || shape[len(shape)-2] != n.Shape[rank-2] {
 			return n
 		}
-		a.chain = append(a.chain, add(like(n, ir.Operation{Primitive: ir.Reshape}, n.Args[0].Shape, logits)))
+		a.chain = append(a.chain, add(like(n, ir.Operation{Primitive: ir.Reshape}, append(slices.Clone(n.Args[0].Shape[:rank]), keys), logits)))
 		n.Attention, n.Args[0] = a, a.chain[len(a.chain)-1]
 		for _, link := range a.chain {
 			for _, arg := range link.Args {
 				if link.Is(ir.Map) && !slices.Contains(a.chain, arg) {
-					arg.recompute(shape[len(shape)-1].Mul(shape[len(shape)-2]), new(maxRecomputed))
+					arg.recompute(new(maxRecomputed))
 				}
 			}
 		}
@@ -218,8 +222,8 @@ const maxRecomputed = 24
 
 // recompute has the kernels that want a mask work it out from its smaller sources, since storing it
 // would take memory for each pair of a query and a key.
-func (n *Node) recompute(pairs *ir.Expr, budget *int) {
-	_, paired := n.Size().Over(pairs)
+func (n *Node) recompute(budget *int) {
+	paired := len(n.Shape) >= 2 && !slices.Contains(n.Shape[len(n.Shape)-2:], ir.One)
 	view := n.Is(ir.Reshape, ir.Stride, ir.Pad)
 	if !view && (!paired || *budget == 0 || !n.Is(ir.Map) || n.Fn > ir.FnAbs && n.Fn < ir.FnAdd || n.Maps(ir.FnAssert)) {
 		return
@@ -229,6 +233,6 @@ func (n *Node) recompute(pairs *ir.Expr, budget *int) {
 		*budget--
 	}
 	for _, arg := range n.Args {
-		arg.recompute(pairs, budget)
+		arg.recompute(budget)
 	}
 }

@@ -50,7 +50,7 @@ func (k *unit) isLayer() bool {
 		return n.Rounds() && slices.ContainsFunc(n.Args, func(arg *Node) bool { x := arg.Source(); return x != nil && x.Kind == Constant })
 	})
 	return at >= 0 && !slices.ContainsFunc(k.members, func(n *Node) bool {
-		return n != k.members[at] && slices.ContainsFunc(n.Args, func(arg *Node) bool { return arg.Kernel != k.root && !arg.modest() })
+		return n != k.members[at] && slices.ContainsFunc(n.Args, func(arg *Node) bool { return !slices.Contains(k.members, arg.Flat()) && !arg.modest() })
 	})
 }
 
