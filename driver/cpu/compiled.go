@@ -3,7 +3,6 @@ package cpu
 import (
 	"encoding/binary"
 	"fmt"
-	"runtime"
 	"slices"
 
 	"github.com/troupe/troupe/driver"
@@ -52,8 +51,9 @@ func (k *compiled) launch(d *device, cmd *driver.Command) {
 	for i := range scalars {
 		scalars[i] = binary.NativeEndian.Uint32(cmd.Args[len(buffers)+i].Value)
 	}
-	tasks, run := k.vector.Tasks(cmd.Threads[0], min(runtime.GOMAXPROCS(0), len(d.crew.awake)), scalars)
-	if failure := d.crew.share(tasks, func(task int) {
+	cores := d.crew.cores()
+	tasks, run := k.vector.Tasks(cmd.Threads[0], cores, scalars)
+	if failure := d.crew.share(tasks, cores, func(task int) {
 		if !d.lost() {
 			run(task, buffers)
 		}

@@ -10,16 +10,21 @@ import (
 const (
 	// linger is how long a helper waits for another job before it ends. It spans the gap between
 	// the nodes of a run, and mostly that between two runs.
-	linger = 250 * time.Microsecond
+	linger = time.Millisecond
 	// A core that waits lets other goroutines run after yieldIdle, and one that is kept busy after yieldBusy.
 	yieldIdle = 20 * time.Microsecond
 	yieldBusy = 2 * time.Millisecond
+	// spareSeats are given up as soon as a queue is empty. Go's scheduler takes a helper for busy, and
+	// the next run's caller and stream each need a processor beside its queue's.
+	spareSeats = 2
 )
 
 // crew shares the runtime's own work, which never blocks, among the cores. Its helpers spin between
 // jobs, since waking one takes longer than most nodes of a network do, and an idle crew has none.
 type crew struct {
 	latest atomic.Pointer[job]
+	// resting is set if a queue has run dry since that job.
+	resting atomic.Bool
 	// awake says which seats have a helper. The first is that of whoever has the job.
 	awake   []atomic.Bool
 	helpers sync.WaitGroup
@@ -41,9 +46,12 @@ type taskRange struct {
 	_    [112]byte // processors fetch cache lines in pairs
 }
 
+// cores returns how many may share a job.
+func (c *crew) cores() int { return min(runtime.GOMAXPROCS(0), len(c.awake)) }
+
 // share returns when all the tasks have run, with what one of them panicked with, if any did.
-func (c *crew) share(tasks int, do func(task int)) (failure any) {
-	seats := min(tasks, runtime.GOMAXPROCS(0), len(c.awake))
+func (c *crew) share(tasks, cores int, do func(task int)) (failure any) {
+	seats := min(tasks, cores)
 	if seats == 0 {
 		return nil
 	}
@@ -55,11 +63,12 @@ func (c *crew) share(tasks int, do func(task int)) (failure any) {
 	j.left.Store(int64(tasks))
 	j.done.Add(1)
 	if seats > 1 {
+		c.resting.Store(false)
 		c.latest.Store(j)
 	}
 	for seat := 1; seat < seats; seat++ {
 		if !c.awake[seat].Load() && c.awake[seat].CompareAndSwap(false, true) {
-			c.helpers.Go(func() { c.help(seat) })
+			c.helpers.Go(func() { c.help(seat, seat >= cores-spareSeats) })
 		}
 	}
 	j.work(0)
@@ -71,11 +80,13 @@ func (c *crew) share(tasks int, do func(task int)) (failure any) {
 	return nil
 }
 
-func (c *crew) help(seat int) {
+func (c *crew) help(seat int, spare bool) {
 	defer c.awake[seat].Store(false)
 	var j *job
+	dismissed := func() bool { return spare && c.resting.Load() }
+	news := func() bool { return c.latest.Load() != j || dismissed() }
 	// Jobs that have no room for this seat keep it awake only for a while.
-	for yielded, worked := time.Now(), time.Now(); time.Since(worked) < 4*linger && spin(func() bool { return c.latest.Load() != j }); {
+	for yielded, worked := time.Now(), time.Now(); time.Since(worked) < linger && spin(news) && !dismissed(); {
 		if j = c.latest.Load(); seat < len(j.ranges) {
 			j.work(seat)
 			worked = time.Now()

@@ -109,6 +109,7 @@ func (q *queue) take(spare []*driver.Command) []*driver.Command {
 			q.inbox = spare
 			return batch
 		}
+		q.dev.crew.resting.Store(true)
 		q.submitted.Wait()
 	}
 	return nil

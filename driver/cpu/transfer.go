@@ -33,8 +33,9 @@ func repeat(dst, pattern []byte) {
 // share divides size >= minShare bytes among the cores, at multiples of
 // fillBlock, and returns when all are done.
 func (d *device) share(size int, do func(from, to int)) {
-	each := ceilDiv(size, min(len(d.crew.awake), size/minShare)*fillBlock) * fillBlock
-	if failure := d.crew.share(ceilDiv(size, each), func(task int) { do(task*each, min((task+1)*each, size)) }); failure != nil {
+	cores := d.crew.cores()
+	each := ceilDiv(size, min(cores, size/minShare)*fillBlock) * fillBlock
+	if failure := d.crew.share(ceilDiv(size, each), cores, func(task int) { do(task*each, min((task+1)*each, size)) }); failure != nil {
 		panic(failure)
 	}
 }

@@ -42,8 +42,10 @@ type reader struct {
 	data         []float32
 	corner       []int32
 	line, depths table
-	// edges marks the lines that may have padding.
-	edges []bool
+	// edges has, for each line, a bit for each guard that may fail. Guards that are 32 apart share one.
+	edges []uint32
+	// outside is the result of padded.
+	outside []bool
 }
 
 // seek chooses the block's lines.
@@ -57,62 +59,85 @@ func (r *reader) seek(batch int, lines stretch) {
 // descend chooses the block's places along some axes of the depth.
 func (r *reader) descend(depth axes, places stretch) {
 	r.depths.fill(depth, nil, places.first, places.n)
+	r.outside = resized(r.outside, places.n)
 	clear(r.edges)
 	for g := 1; g < len(r.limits); g++ {
 		least, most := -int64(slices.Min(r.depths.values[g])), int64(r.limits[g])-int64(slices.Max(r.depths.values[g]))
 		for i, v := range r.line.values[g] {
 			if int64(v) < least || int64(v) >= most {
-				r.edges[i] = true
+				r.edges[i] |= 1 << (g & 31)
 			}
 		}
 	}
 }
 
-func (r *reader) inside(line, k int) bool {
+// padded returns which of a line's places are padding.
+func (r *reader) padded(line int) []bool {
+	outside := r.outside
+	clear(outside)
 	for g := 1; g < len(r.limits); g++ {
-		if uint32(r.line.values[g][line]+r.depths.values[g][k]) >= uint32(r.limits[g]) {
-			return false
+		if r.edges[line]>>(g&31)&1 == 0 {
+			continue
+		}
+		first, limit := r.line.values[g][line], uint32(r.limits[g])
+		for k, v := range r.depths.values[g][:len(outside)] {
+			if uint32(first+v) >= limit {
+				outside[k] = true
+			}
 		}
 	}
-	return true
+	return outside
 }
 
 // point sets where a strip's runs of n elements are, so many past their places. Spare rows repeat the last.
 func (r *reader) point(runs [][stripRows]*float32, rows stretch, past, n int, padding *float32) {
-	depths := r.depths.values[0][:len(runs)]
-	starts := r.data[:max(len(r.data)-n+1, 0)]
+	depths, starts := r.depths.values[0][:len(runs)], r.data[:max(len(r.data)-n+1, 0)]
+	lines, edges := r.line.values[0][rows.first:][:rows.n], r.edges[rows.first:][:rows.n]
+	if len(lines) == stripRows && edges[0]|edges[1]|edges[2]|edges[3]|edges[4]|edges[5] == 0 {
+		for k, depth := range depths {
+			at, run := depth+int32(past), &runs[k]
+			run[0], run[1], run[2] = &starts[at+lines[0]], &starts[at+lines[1]], &starts[at+lines[2]]
+			run[3], run[4], run[5] = &starts[at+lines[3]], &starts[at+lines[4]], &starts[at+lines[5]]
+		}
+		return
+	}
 	for i := range stripRows {
-		line := rows.first + min(i, rows.n-1)
-		first := r.line.values[0][line] + int32(past)
-		if !r.edges[line] {
+		line := min(i, rows.n-1)
+		first := lines[line] + int32(past)
+		if edges[line] == 0 {
 			for k, depth := range depths {
 				runs[k][i] = &starts[first+depth]
 			}
 			continue
 		}
-		for k, depth := range depths {
-			if r.inside(line, k) {
-				runs[k][i] = &starts[first+depth]
-			} else {
+		for k, outside := range r.padded(rows.first + line)[:len(runs)] {
+			if outside {
 				runs[k][i] = padding
+			} else {
+				runs[k][i] = &starts[first+depths[k]]
 			}
 		}
 	}
 }
 
-// copyLine puts a line's elements in dst, so many apart.
-func (r *reader) copyLine(dst []float32, apart, line int) {
-	data, first, at := r.data, r.line.values[0][line], 0
-	if !r.edges[line] {
-		for _, depth := range r.depths.values[0] {
-			dst[at] = data[first+depth]
-			at += apart
+// copyLines puts the elements of some lines in dst. Lines start so many apart, and elements too.
+func (r *reader) copyLines(dst []float32, lines stretch, pitch, apart int) {
+	data, depths, firsts := r.data, r.depths.values[0], r.line.values[0]
+	for i := range lines.n {
+		line := lines.first + i
+		first, at := firsts[line], i*pitch
+		if r.edges[line] == 0 {
+			for _, depth := range depths {
+				dst[at] = data[first+depth]
+				at += apart
+			}
+			continue
 		}
-		return
-	}
-	for k, depth := range r.depths.values[0] {
-		if dst[k*apart] = 0; r.inside(line, k) {
-			dst[k*apart] = data[first+depth]
+		for k, outside := range r.padded(line) {
+			if dst[at] = 0; !outside {
+				dst[at] = data[first+depths[k]]
+			}
+			at += apart
 		}
 	}
 }
@@ -120,24 +145,33 @@ func (r *reader) copyLine(dst []float32, apart, line int) {
 // pack copies the block into panels, with zeros past its last line.
 func (r *reader) pack(panels []float32) {
 	lines, depths := r.line.values[0], r.depths.values[0]
+	least, most := int64(slices.Min(depths)), int64(slices.Max(depths))
 	for first := 0; first < len(lines); first += block {
 		panel, some := panels[first*len(depths):][:block*len(depths)], lines[first:min(first+block, len(lines))]
-		together := len(some) == block
+		together := len(some) == block && int64(some[0])+least >= 0 && int64(some[0])+most+block <= int64(len(r.data))
 		for i, at := range some {
-			together = together && at == some[0]+int32(i) && !r.edges[first+i]
+			together = together && at == some[0]+int32(i)
 		}
-		if together {
-			for k, depth := range depths {
-				row := [block]float32(r.data[some[0]+depth:])
-				*(*[block]float32)(panel[k*block:]) = row
+		if !together {
+			if len(some) < block {
+				clear(panel)
 			}
+			r.copyLines(panel, stretch{first, len(some)}, 1, block)
 			continue
 		}
-		if len(some) < block {
-			clear(panel)
+		for k, depth := range depths {
+			row := [block]float32(r.data[some[0]+depth:]) // which is copied inline, as it cannot overlap
+			*(*[block]float32)(panel[k*block:]) = row
 		}
-		for i := range some {
-			r.copyLine(panel[i:], block, first+i)
+		for i, edge := range r.edges[first:][:block] {
+			if edge == 0 {
+				continue
+			}
+			for k, outside := range r.padded(first + i) {
+				if outside {
+					panel[k*block+i] = 0
+				}
+			}
 		}
 	}
 }

@@ -144,7 +144,9 @@ test:             \
 
 #define NEXT_ROW STORE(vA, atR); END_ROW
 
-#define LOAD_TAP(d, row) MOVD (row*8)(R6), R3; ADD R7, R3; LOAD(d, atY)
+#define atTap 3
+#define FIND_TAP(row) MOVD (row*8)(R6), R3; ADD R7, R3
+#define ACCUMULATE_AT(d, a, at) LOAD(vG, at); ACCUMULATE(d, a, vG)
 #define LOAD_WEIGHTS(d) LOAD(d, atX); ADD $64, R2
 #define LOAD_SUMS(row, d, unused) LOAD(d, atZ); ADVANCE(strip_fromPitch, R4)
 #define STORE_SUMS(row, a, unused) STORE(a, atR); ADVANCE(strip_pitch, R1)

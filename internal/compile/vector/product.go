@@ -172,7 +172,7 @@ func (m *multiplier) compute(task int, t *tile) {
 		s := m.prepare(batch, columns, stretch{k, n})
 		ahead := m.lookAhead(task, stretch{k, n}, t.set)
 		// With one block no sums need be kept, so the same few rows serve throughout.
-		finished, kept := 0, 0
+		finished, kept, past := 0, 0, k%m.run
 		for row, height := 0, 0; row < rows.n; row += height {
 			if height = min(stripRows, rows.n-row); m.routine == multiply6 && rows.n-row > stripRows && rows.n-row <= 8 {
 				height = 4
@@ -182,7 +182,7 @@ func (m *multiplier) compute(task int, t *tile) {
 			if k > 0 {
 				s.from, s.fromPitch = s.sums, s.pitch
 			}
-			m.pointAt(stretch{row, height}, columns, stretch{k, n})
+			m.pointAt(stretch{row, height}, columns, stretch{past, n})
 			ahead.aim(&s)
 			t.set.sum(m.routine, height, &s)
 			kept += height
@@ -222,18 +222,16 @@ func (m *multiplier) prepare(batch int, columns, depth stretch) strip {
 	return s
 }
 
-// pointAt sets the runs of a strip.
+// pointAt sets the runs of a strip, for a block that starts so far into its first run.
 func (m *multiplier) pointAt(rows, columns, depth stretch) {
 	switch {
 	case m.copies:
 		for i := range stripRows {
-			line := m.copied[min(i, rows.n-1)*depth.n:][:depth.n]
-			if m.runs[0][i] = &line[0]; i < rows.n {
-				m.left.copyLine(line, 1, rows.first+i)
-			}
+			m.runs[0][i] = &m.copied[min(i, rows.n-1)*depth.n]
 		}
+		m.left.copyLines(m.copied, rows, depth.n, 1)
 	case m.routine == multiply6:
-		m.left.point(m.runs, rows, depth.first%m.run, min(depth.n, m.run), &m.padding[0])
+		m.left.point(m.runs, rows, depth.first, min(depth.n, m.run), &m.padding[0])
 	default:
 		if m.left.point(m.runs, rows, columns.first, columns.n, &m.padding[0]); columns.n%block != 0 {
 			m.protect(columns.n)
@@ -258,7 +256,7 @@ type prefetcher struct {
 	first uintptr
 	// Each panel is so many parts of so many bytes.
 	panels, panelPitch, parts, bytes int
-	pace, done                       int
+	pace, part                       int
 }
 
 func (m *multiplier) lookAhead(task int, depth stretch, set *instructionSet) (f prefetcher) {
@@ -281,8 +279,10 @@ func (m *multiplier) lookAhead(task int, depth stretch, set *instructionSet) (f 
 }
 
 func (f *prefetcher) aim(s *strip) {
-	if s.ahead = uintptr(s.sums); f.done < f.panels*f.parts {
-		s.ahead, s.pace = f.first+uintptr(f.done/f.parts*f.panelPitch+f.done%f.parts*f.bytes), f.pace
-		f.done++
+	if s.ahead = uintptr(s.sums); f.panels > 0 {
+		s.ahead, s.pace = f.first+uintptr(f.part*f.bytes), f.pace
+		if f.part++; f.part == f.parts {
+			f.first, f.part, f.panels = f.first+uintptr(f.panelPitch), 0, f.panels-1
+		}
 	}
 }

@@ -159,22 +159,23 @@ FOLD(foldMax<>, const_foldMax, LARGER)
 FOLD(foldMin<>, const_foldMin, SMALLER)
 
 #define SIX(M, x) M(0, vA, x); M(1, vB, x); M(2, vC, x); M(3, vD, x); M(4, vE, x); M(5, vF, x)
-#define COMBINE(row, total, OP) LOAD_TAP(vG, row); OP(total, vG, vH)
+#define WEIGH(row, total, unused) FIND_TAP(row); ACCUMULATE_AT(total, vH, atTap)
+#define COMBINE(row, total, OP) FIND_TAP(row); LOAD(vG, atTap); OP(total, vG, vH)
 
 // SLIDE takes six rows through their taps, a panel at a time.
-#define SLIDE(name, number, WEIGHTS, OP) \
+#define SLIDE(name, number, WEIGHTS, TAP, OP) \
 	ROUTINE(name, number); \
 	EACH_PANEL;            \
 	SIX(LOAD_SUMS, 0);     \
 	EACH_TAP;              \
 	WEIGHTS(vH);           \
-	SIX(COMBINE, OP);      \
+	SIX(TAP, OP);          \
 	NEXT_TAP;              \
 	SIX(STORE_SUMS, 0);    \
 	NEXT_PANEL
 
 #define UNWEIGHTED(unused)
 
-SLIDE(slideProducts<>, const_slideProducts, LOAD_WEIGHTS, ACCUMULATE)
-SLIDE(slideSum<>, const_slideSum, UNWEIGHTED, SUM)
-SLIDE(slideMax<>, const_slideMax, UNWEIGHTED, LARGER)
+SLIDE(slideProducts<>, const_slideProducts, LOAD_WEIGHTS, WEIGH, 0)
+SLIDE(slideSum<>, const_slideSum, UNWEIGHTED, COMBINE, SUM)
+SLIDE(slideMax<>, const_slideMax, UNWEIGHTED, COMBINE, LARGER)

@@ -108,7 +108,8 @@ test:             \
 #define NEXT_ROW OP2(VMOVUPS, vA, atR); END_ROW
 
 #define atTap(half) half((BX)(AX*1), 32(BX)(AX*1))
-#define LOAD_TAP(d, row) MOVQ (row*8)(CX), AX; LOAD(d, atTap)
+#define FIND_TAP(row) MOVQ (row*8)(CX), AX
+#define ACCUMULATE_AT(d, a, at) ACCUMULATE(d, a, at)
 #define LOAD_WEIGHTS(d) LOAD(d, atX); ADDQ $64, SI
 #define LOAD_SUMS(row, d, unused) LOAD(d, atZ); ADDQ strip_fromPitch(DI), DX
 #define STORE_SUMS(row, a, unused) OP2(VMOVUPS, a, atR); ADDQ strip_pitch(DI), AX
