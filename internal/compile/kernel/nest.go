@@ -7,8 +7,9 @@ import (
 	"github.com/troupe/troupe/internal/graph/ir"
 )
 
-// Role is what an axis is to a nest: a kernel for the CPU that has no loop, and whose every index
-// moves evenly along each of its axes. Only a Multiply's or a Slide's Loads have masks.
+// Role is what an axis is to a nest: a kernel for the CPU that has no loop, and whose stores move evenly
+// along each of its axes. It is quick with a load that does too, and whose mask is made of guards: tests
+// that such an integer is Below a size.
 type Role uint32
 
 // The roles. A Fold combines the columns of a row, which must be as one axis to every index.
@@ -80,8 +81,18 @@ func (v Value) linear() (origin *ir.Expr, steps Steps, ok bool) {
 
 func (v Value) arg(i int) Value { return Value{v.b, v.instr().Args[i]} }
 
-// Accesses returns the steps of the stores so far and of the loads that they need, and whether a nest can do all that.
-func (b *Builder) Accesses() (stores, loads []Steps, ok bool) {
+// Accesses are the steps of a nest's indexes.
+type Accesses struct {
+	// All also has those of guards, and of coordinates that are used as numbers.
+	Stores, Loads, All []Steps
+	// Gathers is set if there are other loads, whose indexes and masks are computed lane by lane.
+	Gathers bool
+}
+
+// Accesses returns those of the stores so far and of what they need, and whether a nest can do all that.
+func (b *Builder) Accesses() (Accesses, bool) {
+	var stores, loads, others []Steps
+	gathers := false
 	seen := map[ID]bool{0: true}
 	var fits func(id ID) bool
 	fits = func(id ID) bool {
@@ -92,12 +103,17 @@ func (b *Builder) Accesses() (stores, loads []Steps, ok bool) {
 		switch seen[id] = true; v.instr().Op {
 		case Load, Store:
 			_, steps, even := v.arg(0).linear()
-			if v.instr().Op == Load {
-				loads = append(loads, steps)
-			} else {
+			if v.instr().Op == Store {
 				stores = append(stores, steps)
+				return even && v.arg(1).is(1) && fits(v.arg(2).id)
 			}
-			return even && v.arg(1).is(1) && fits(v.arg(2).id)
+			if guards, guarded := v.arg(1).guards(); even && guarded {
+				loads, others = append(loads, steps), append(others, guards...)
+				return true
+			}
+			gathers = true
+		case Coordinate:
+			others = append(others, Steps{v: ir.One})
 		case Get:
 			return false
 		}
@@ -105,10 +121,10 @@ func (b *Builder) Accesses() (stores, loads []Steps, ok bool) {
 	}
 	for id, in := range b.kernel.Instrs {
 		if in.Op == Store && !fits(ID(id)) {
-			return nil, nil, false
+			return Accesses{}, false
 		}
 	}
-	return stores, loads, true
+	return Accesses{stores, loads, slices.Concat(stores, loads, others), gathers}, true
 }
 
 // Factor is an operand that a Multiply or a Slide can read.
@@ -143,21 +159,25 @@ func (v Value) Factor() (f Factor, ok bool) {
 	if f.load.instr().Op != Load || f.load.Type() != Float {
 		return f, false
 	}
-	_, f.Steps, ok = f.load.arg(0).linear()
-	return f, ok && f.guard(f.load.arg(1))
+	_, steps, even := f.load.arg(0).linear()
+	guards, guarded := f.load.arg(1).guards()
+	f.Steps, f.Guards = steps, guards
+	return f, even && guarded
 }
 
-func (f *Factor) guard(mask Value) bool {
-	switch mask.instr().Op {
+// guards returns those of which a mask is made, if it is.
+func (v Value) guards() ([]Steps, bool) {
+	switch v.instr().Op {
 	case And:
-		return f.guard(mask.arg(0)) && f.guard(mask.arg(1))
+		x, xOK := v.arg(0).guards()
+		y, yOK := v.arg(1).guards()
+		return append(x, y...), xOK && yOK
 	case Below:
-		_, steps, even := mask.arg(0).linear()
-		_, moves, known := mask.arg(1).linear()
-		f.Guards = append(f.Guards, steps)
-		return even && known && len(moves) == 0
+		_, steps, even := v.arg(0).linear()
+		_, moves, known := v.arg(1).linear()
+		return []Steps{steps}, even && known && len(moves) == 0
 	}
-	return mask.is(1)
+	return nil, v.is(1)
 }
 
 // Together reports whether neighbours along an axis are neighbours in memory, and are padding alike.

@@ -113,12 +113,12 @@ func tooFew(columns *ir.Expr) bool { return columns.Less(ir.Int(fewestColumns)) 
 // elementwise adds a nest for a root that is computed element by element, if that suits it.
 func (c *compiler) elementwise(root *ops.Node) bool {
 	n := c.trace(root, root.Shape, func(g *generator, at []index) { g.finish(ravel(at, root.Shape), g.Bool(true), nil) })
-	stores, loads, ok := n.Accesses()
+	accesses, ok := n.Accesses()
 	if !ok {
 		return false
 	}
-	axes := lastIn(stores[0], n.between(0, len(root.Shape)))
-	if _, columns := joined(axes, slices.Concat(stores, loads)); tooFew(columns) {
+	axes := lastIn(accesses.Stores[0], n.between(0, len(root.Shape)))
+	if _, columns := joined(axes, accesses.All); tooFew(columns) {
 		return false
 	}
 	n.arrange(kernel.Columns, axes)
@@ -148,10 +148,10 @@ func (c *compiler) rowwise(root *ops.Node, reductions []*ops.Node) bool {
 		}
 		g.finish(row, g.Bool(true), nil)
 	})
-	stores, loads, ok := n.Accesses()
+	accesses, ok := n.Accesses()
 	columns := n.between(len(outer), len(n.parts))
-	if count, _ := joined(columns, slices.Concat(stores, loads)); !ok || count < len(columns) || tooFew(length) ||
-		!slices.ContainsFunc(loads, func(steps kernel.Steps) bool { return steps[columns[count-1].v] == ir.One }) {
+	if count, _ := joined(columns, accesses.All); !ok || count < len(columns) || tooFew(length) ||
+		!accesses.Gathers && !slices.ContainsFunc(accesses.Loads, func(steps kernel.Steps) bool { return steps[columns[count-1].v] == ir.One }) {
 		return false
 	}
 	c.require(root, length.Max(rows).AtMost(ir.Int(ir.MaxElements)), "it reduces more than %d elements or rows", ir.MaxElements)
@@ -183,11 +183,11 @@ func (c *compiler) sliding(root, r *ops.Node) bool {
 		g.finish(ravel(at[:rank], r.Shape), g.Bool(true), map[*ops.Node]element{r: kernel.Float32(g.Total())})
 	})
 	x, weights := factors[0], factors[1]
-	stores, _, fits := n.Accesses()
+	accesses, fits := n.Accesses()
 	if !ok || !fits || weights.Guards != nil || r.Size() == ir.One {
 		return false
 	}
-	axes := lastIn(stores[0], n.between(0, rank))
+	axes := lastIn(accesses.Stores[0], n.between(0, rank))
 	rows, channels := axes[:len(axes)-1], axes[len(axes)-1]
 	if len(rows) == 0 || !x.Together(channels.v) || tooFew(channels.extent) || slices.ContainsFunc(rows, func(axis *atom) bool { return weights.Steps[axis.v] != nil }) {
 		return false

@@ -18,7 +18,7 @@ func (c *compiler) forCPU(root *ops.Node) bool {
 	members := c.members[root]
 	reductions := slices.DeleteFunc(slices.Clone(members), func(n *ops.Node) bool { return !n.Is(ir.Reduce, ir.Contract) })
 	if len(reductions) == 0 {
-		return (root.Kind == ops.Keep || root.Is(ir.Map, ir.Reshape, ir.Stride)) && c.elementwise(root)
+		return (root.Kind == ops.Keep || root.Is(ir.Map, ir.Reshape, ir.Stride, ir.Pad, ir.Join, ir.Gather) && !root.InPlace()) && c.elementwise(root)
 	}
 	r := reductions[0]
 	alone := len(reductions) == 1 && r.Size() == root.Size()
@@ -67,14 +67,14 @@ func (c *compiler) panels(root, contract *ops.Node) {
 		g.finish(ravel(at[:rank], p.Shape), g.Bool(true), map[*ops.Node]element{contract: kernel.Float32(total)})
 	}
 	n := c.trace(root, slices.Concat(p.Shape, p.Inner()), describe)
-	if _, _, ok := n.Accesses(); !ok {
+	if _, ok := n.Accesses(); !ok {
 		c.detach(root, contract)
 		return
 	}
 	if plain != [2]bool{true, true} {
 		for i, s := range sides {
 			if !plain[i] {
-				s.operand = c.simplified(root, s.operand)
+				s.operand = c.simplified(root, p, s.operand)
 			}
 		}
 		n = c.trace(root, slices.Concat(p.Shape, p.Inner()), describe)
@@ -102,17 +102,21 @@ func (c *compiler) alone(n *ops.Node) {
 }
 
 // simplified returns an operand as one view of a stored node, after storing it or, if that is smaller, what it shows.
-func (c *compiler) simplified(root, operand *ops.Node) *ops.Node {
-	stored := func(n *ops.Node) *ops.Node {
-		copied := &ops.Node{Operation: ir.Operation{Primitive: ir.Reshape}, Name: root.Name, Type: n.Type, Shape: n.Shape, Absent: root.Absent, Args: []*ops.Node{n}}
-		c.alone(copied)
+func (c *compiler) simplified(root *ops.Node, p *product, operand *ops.Node) *ops.Node {
+	whole := !operand.Is(ir.Stride, ir.Pad) || operand.Stored() || operand.Size().AtMost(operand.Args[0].Size()) == ir.One
+	x := operand
+	if !whole {
+		x = operand.Args[0]
+	}
+	copied := &ops.Node{Operation: ir.Operation{Primitive: ir.Reshape}, Name: root.Name, Type: x.Type, Shape: x.Shape, Absent: root.Absent, Args: []*ops.Node{x}}
+	if operand == p.Args[1] && p.channelsInnermost() && len(x.Shape) == len(p.Shape)-1 {
+		copied.Planes = []*ir.Expr{x.Shape[0], x.Shape[1], ir.Product(x.Shape[2:])}
+	}
+	if c.alone(copied); whole {
 		return copied
 	}
-	if !operand.Is(ir.Stride, ir.Pad) || operand.Stored() || operand.Size().AtMost(operand.Args[0].Size()) == ir.One {
-		return stored(operand)
-	}
 	view := new(*operand)
-	view.Args = []*ops.Node{stored(operand.Args[0])}
+	view.Args = []*ops.Node{copied}
 	return view
 }
 

@@ -11,6 +11,8 @@ type linear struct {
 	origin int32
 	// steps has one for each coordinate, or is nil if the integer does not move.
 	steps []int32
+	// uneven is set instead if it is no such integer.
+	uneven bool
 }
 
 func (l linear) step(coordinate int) int32 {
@@ -23,7 +25,7 @@ func (l linear) step(coordinate int) int32 {
 // scope is a nest with the scalars of a launch.
 type scope struct {
 	*kernel.Kernel
-	// linears has each instruction as one, which means nothing unless it is.
+	// linears has one for each instruction.
 	linears []linear
 	// sizes and coordinates have the axes of each role, outermost first.
 	sizes, coordinates [kernel.Roles][]int
@@ -56,9 +58,27 @@ func newScope(k *kernel.Kernel, scalars []uint32) *scope {
 					l.steps = append(l.steps, at(x.origin+x.step(d), y.origin+y.step(d))-l.origin)
 				}
 			}
+			l.uneven = x.uneven || y.uneven || in.Op == kernel.Mul && x.steps != nil && y.steps != nil
+		default:
+			l.uneven = true
 		}
 	}
 	return s
+}
+
+// guards returns the integers that a mask tests, and their limits, if it is true just where each is from 0 up to its limit.
+func (s *scope) guards(mask kernel.ID) (tested []linear, limits []int32, ok bool) {
+	switch in := &s.Instrs[mask]; in.Op {
+	case kernel.And:
+		tested, limits, ok = s.guards(in.Args[0])
+		more, theirs, also := s.guards(in.Args[1])
+		return append(tested, more...), append(limits, theirs...), ok && also
+	case kernel.Below:
+		x, limit := s.linears[in.Args[0]], s.linears[in.Args[1]]
+		return []linear{x}, []int32{limit.origin}, !x.uneven && !limit.uneven && limit.steps == nil
+	default:
+		return nil, nil, in.Op == kernel.Const && in.Imm != 0
+	}
 }
 
 // axis has a step for each of some linears.

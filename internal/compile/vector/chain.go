@@ -2,6 +2,7 @@ package vector
 
 import (
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/troupe/troupe/internal/compile/kernel"
@@ -13,7 +14,7 @@ type chain struct {
 	steps []step
 	// views has the constants. A step's result is the view of its number.
 	views []view
-	// origins has one for each load, store and coordinate, and the axes their steps.
+	// origins has one for each load, store, guard and coordinate, and the axes their steps.
 	origins       []int32
 	rows, columns axes
 	folds         []int
@@ -25,15 +26,21 @@ type step struct {
 	// op is Load, Store, Coordinate, Total or Fold, or else zero for a routine that works lane by lane.
 	op      kernel.Op
 	routine routine
+	// gathers stands in for the routine of a load whose index and mask are its operands.
+	gathers bool
 	// result and args are the numbers of views.
 	result    int
 	args      [3]int
 	low, high float32
 	// narrow is set if the result is the same in every column, and so is one block in each row.
 	narrow bool
+	// flat is set if it is the same in every row.
+	flat bool
 	slot   int
 	// place numbers the index of a load or a store. A routine has its store's, if it may write there, or -1.
 	place, buffer, width int
+	// limits are those of a load's guards, whose places follow its own.
+	limits []int32
 }
 
 const (
@@ -94,7 +101,10 @@ func (b *chainBuilder) place(id kernel.ID) int {
 }
 
 func (b *chainBuilder) access(in *kernel.Instr) step {
-	return step{op: in.Op, place: b.place(in.Args[0]), buffer: int(in.Imm), width: b.Buffers[in.Imm].Width}
+	guards, limits, _ := b.guards(in.Args[1])
+	s := step{op: in.Op, place: b.place(in.Args[0]), buffer: int(in.Imm), width: b.Buffers[in.Imm].Width, limits: limits}
+	b.places = append(b.places, guards...)
+	return s
 }
 
 func (b *chainBuilder) add(s step) int {
@@ -135,7 +145,11 @@ func (b *chainBuilder) compute(id kernel.ID) int {
 	case kernel.Bitcast:
 		return b.value(in.Args[0])
 	case kernel.Load:
-		return b.add(b.access(in))
+		if _, _, guarded := b.guards(in.Args[1]); guarded && !b.linears[in.Args[0]].uneven {
+			return b.add(b.access(in))
+		}
+		index, mask := b.value(in.Args[0]), b.value(in.Args[1])
+		return b.add(step{gathers: true, args: [3]int{index, mask, mask}, buffer: int(in.Imm), width: b.Buffers[in.Imm].Width})
 	case kernel.Coordinate:
 		return b.add(step{op: in.Op, place: b.place(id)})
 	case kernel.Total:
@@ -226,7 +240,7 @@ func (s *step) operands() []int {
 	return nil
 }
 
-// allocate finds the narrow steps, and gives each step a slot: its operand's, if it is that one's last reader.
+// allocate finds the narrow and the flat steps, and gives each step a slot.
 func (b *chainBuilder) allocate() {
 	makers, lastRead := make([]*step, len(b.views)), make([]int, len(b.views))
 	for i := range b.steps {
@@ -236,33 +250,38 @@ func (b *chainBuilder) allocate() {
 		}
 	}
 	down, across := b.rows.innermost().steps, b.columns.innermost().steps
-	var free [2][]int
-	pool := func(s *step) *[]int { return &free[truth(s.narrow)&1] }
+	// A step may write over its operand only if they have one form, so slots stay with their forms.
+	free := map[[2]bool][]int{}
 	for i := range b.steps {
 		s := &b.steps[i]
-		s.narrow = s.op == kernel.Fold || s.op == 0 || s.op != kernel.Total && across[s.place] == 0
+		still := func(steps []int32) bool {
+			return s.op == 0 || s.op != kernel.Total && s.op != kernel.Fold && !slices.ContainsFunc(steps[s.place:][:1+len(s.limits)], moves)
+		}
+		s.narrow, s.flat = still(across) || s.op == kernel.Fold, still(down)
 		for _, arg := range s.operands() {
 			from := makers[arg]
 			if from == nil {
 				continue
 			}
 			if s.op == 0 {
-				s.narrow = s.narrow && from.narrow
+				s.narrow, s.flat = s.narrow && from.narrow, s.flat && from.flat
 			}
-			// A long row's steps run again after its folds, and one loaded row may serve all the others.
-			if lastRead[arg] == i && (from.op == 0 || from.op == kernel.Load && down[from.place] != 0) {
-				*pool(from), lastRead[arg] = append(*pool(from), from.slot), -1
+			// A long row's steps run again after its folds.
+			if form := [2]bool{from.narrow, from.flat}; lastRead[arg] == i && from.op != kernel.Fold {
+				free[form], lastRead[arg] = append(free[form], from.slot), -1
 			}
 		}
-		if slots := pool(s); len(*slots) > 0 && s.op != kernel.Fold {
-			s.slot, *slots = (*slots)[len(*slots)-1], (*slots)[:len(*slots)-1]
+		if form := [2]bool{s.narrow, s.flat}; len(free[form]) > 0 && s.op != kernel.Fold {
+			s.slot, free[form] = free[form][len(free[form])-1], free[form][:len(free[form])-1]
 		} else {
 			s.slot, b.slots = b.slots, b.slots+1
 		}
 		if s.op == 0 {
 			s.place = -1
-		} else if from := makers[s.args[0]]; s.op == kernel.Store && from != nil && from.op == 0 && !from.narrow && s.width == 4 && across[s.place] == 1 {
+		} else if from := makers[s.args[0]]; s.op == kernel.Store && s.width == 4 && from != nil && from.op == 0 && !from.gathers && !from.narrow && !from.flat {
 			from.place, from.buffer = s.place, s.buffer
 		}
 	}
 }
+
+func moves(step int32) bool { return step != 0 }

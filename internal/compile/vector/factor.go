@@ -17,18 +17,8 @@ type factor struct {
 
 func (s *scope) factor(load kernel.ID, lines kernel.Role) *factor {
 	in := &s.Instrs[load]
-	f, linears := &factor{buffer: int(in.Imm), limits: []int32{0}}, []linear{s.linears[in.Args[0]]}
-	var guard func(mask *kernel.Instr)
-	guard = func(mask *kernel.Instr) {
-		switch mask.Op {
-		case kernel.And:
-			guard(&s.Instrs[mask.Args[0]])
-			guard(&s.Instrs[mask.Args[1]])
-		case kernel.Below:
-			linears, f.limits = append(linears, s.linears[mask.Args[0]]), append(f.limits, s.linears[mask.Args[1]].origin)
-		}
-	}
-	guard(&s.Instrs[in.Args[1]])
+	guards, limits, _ := s.guards(in.Args[1])
+	f, linears := &factor{buffer: int(in.Imm), limits: append([]int32{0}, limits...)}, append([]linear{s.linears[in.Args[0]]}, guards...)
 	for _, l := range linears {
 		f.origins = append(f.origins, l.origin)
 	}

@@ -100,12 +100,14 @@ var gather = portableGather[uint32]
 
 func portableGather[T word](r []uint32, data []T, places, live []uint32) bool {
 	for i := range r {
-		if r[i] = 0; live[i] == 0 {
-			continue
-		} else if uint64(places[i]) >= uint64(len(data)) {
+		switch {
+		case live[i] == 0:
+			r[i] = 0
+		case uint64(places[i]) >= uint64(len(data)):
 			return false
+		default:
+			r[i] = uint32(data[places[i]])
 		}
-		r[i] = uint32(data[places[i]])
 	}
 	return true
 }

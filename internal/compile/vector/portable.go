@@ -120,7 +120,7 @@ func (v view) lanes(row, at int) []uint32 {
 	return (*[block]uint32)(unsafe.Add(v.at, row*v.pitch+at*v.step))[:]
 }
 
-func (p pass) portably(which routine) {
+func (p *pass) portably(which routine) {
 	for row := range p.rows {
 		if which >= foldSum {
 			p.foldRow(which, row)
@@ -128,21 +128,28 @@ func (p pass) portably(which routine) {
 		}
 		for at := range p.blocks {
 			r, x, y, z := p.r.lanes(row, at), p.x.lanes(row, at), p.y.lanes(row, at), p.z.lanes(row, at)
-			if which != affine {
+			switch {
+			case which == affine:
+				p.affine(r, x, y, z)
+			case which == divInt && p.y.step == 0:
+				divide(r, x, max(y[0], 1))
+			default:
 				portable[which](r, x, y, z)
-				continue
-			}
-			for i := range r {
-				v := float32(number(x[i])*number(y[i])) + number(z[i])
-				if v < p.low {
-					v = p.low
-				}
-				if v > p.high {
-					v = p.high
-				}
-				r[i] = math.Float32bits(v)
 			}
 		}
+	}
+}
+
+func (p *pass) affine(r, x, y, z []uint32) {
+	for i := range r {
+		v := float32(number(x[i])*number(y[i])) + number(z[i])
+		if v < p.low {
+			v = p.low
+		}
+		if v > p.high {
+			v = p.high
+		}
+		r[i] = math.Float32bits(v)
 	}
 }
 
@@ -157,7 +164,7 @@ func combine(which routine, total, x float32) float32 {
 	return total + x
 }
 
-func (p pass) foldRow(which routine, row int) {
+func (p *pass) foldRow(which routine, row int) {
 	var first [block]uint32
 	portable[choose](first[:], p.y.lanes(row, 0), p.x.lanes(row, p.blocks-1), p.z.lanes(row, 0))
 	add := func(lanes []uint32) {

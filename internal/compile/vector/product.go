@@ -59,7 +59,7 @@ func newProduct(s *scope, in *kernel.Instr, set *instructionSet, cores int) *pro
 		} else if ir.Fn(in.Imm) == ir.FnMax {
 			p.routine, p.initial = slideMax, slices.Repeat([]float32{-infinity}, mostColumns)
 		}
-	case inner.steps[0] == 1 && !slices.ContainsFunc(inner.steps[1:], func(step int32) bool { return step != 0 }) && inner.size >= min(shortestRun, p.depth):
+	case inner.steps[0] == 1 && !slices.ContainsFunc(inner.steps[1:], moves) && inner.size >= min(shortestRun, p.depth):
 		p.segments, _ = p.a.depth.split()
 		p.run = max(inner.size, 1)
 	default:

@@ -84,6 +84,7 @@ var routineFor = [...][kernel.Erf + 1]routine{
 }
 
 // view is rows of blocks. Its pitch and step are the bytes to the next row and block, and zero repeats one.
+// A block that is repeated along its row has the same in each lane.
 type view struct {
 	at          unsafe.Pointer
 	pitch, step int

@@ -5,7 +5,6 @@ import (
 	"unsafe"
 
 	"github.com/troupe/troupe/internal/compile/kernel"
-	"github.com/troupe/troupe/internal/work/launch"
 )
 
 // stretch is some of a nest's rows, columns or depth.
@@ -17,6 +16,7 @@ type tile struct {
 	set     *instructionSet
 	buffers [][]byte
 	slots   []uint32
+	spread  [2][]uint32
 	views   []view
 	// places has the indexes at the tile's corner.
 	places        []int32
@@ -93,33 +93,21 @@ func (t *tile) foldRows(rows stretch) {
 	}
 }
 
-// slot returns a step's own room, its view, and how many of each row's lanes matter.
-func (t *tile) slot(s *step) (lanes []uint32, v view, width int) {
+// slot returns a step's own room, its view, and the rows and columns of it that matter.
+func (t *tile) slot(s *step) (lanes []uint32, v view, height, width int) {
 	lanes = t.slots[s.slot*t.lanes:][:t.lanes]
+	v, height, width = view{unsafe.Pointer(&lanes[0]), 4 * whole(t.width), blockBytes}, t.height, t.width
 	if s.narrow {
-		return lanes, view{unsafe.Pointer(&lanes[0]), blockBytes, 0}, block
+		v.pitch, v.step, width = blockBytes, 0, block
 	}
-	return lanes, view{unsafe.Pointer(&lanes[0]), 4 * whole(t.width), blockBytes}, t.width
-}
-
-// strides returns the steps of an index from row to row, and from column to column.
-func (t *tile) strides(s *step) (down, across int) {
-	return int(t.rows.innermost().steps[s.place]), int(t.columns.innermost().steps[s.place])
-}
-
-// inPlace returns a view of a buffer's words, if the tile's whole blocks are inside it.
-func (t *tile) inPlace(s *step) (v view, ok bool) {
-	data, first := t.buffers[s.buffer], int(t.places[s.place])
-	down, across := t.strides(s)
-	last := first + (t.height-1)*down
-	if across != 1 || min(first, last) < 0 || 4*(max(first, last)+whole(t.width)) > len(data) {
-		return v, false
+	if s.flat {
+		v.pitch, height = 0, 1
 	}
-	return view{unsafe.Pointer(&data[4*first]), 4 * down, blockBytes}, true
+	return lanes, v, height, width
 }
 
 func (t *tile) run(steps []step, folding bool) {
-	views, blocks := t.views, ceilDiv(t.width, block)
+	views := t.views
 	for i := range steps {
 		s := &steps[i]
 		switch {
@@ -127,17 +115,16 @@ func (t *tile) run(steps []step, folding bool) {
 			if folding {
 				t.fold(s)
 			}
-		case blocks == 0 && !s.narrow && s.op != kernel.Store:
+		case t.width == 0 && !s.narrow && s.op != kernel.Store:
+		case s.gathers:
+			views[s.result] = t.gather(s)
 		case s.op == 0:
-			p := pass{x: views[s.args[0]], y: views[s.args[1]], z: views[s.args[2]], rows: t.height, blocks: blocks, low: s.low, high: s.high}
-			stored := false
-			if s.narrow {
-				p.blocks = 1
-			} else if s.place >= 0 && t.width%block == 0 {
-				p.r, stored = t.inPlace(s)
-			}
-			if !stored {
-				_, p.r, _ = t.slot(s)
+			_, r, height, width := t.slot(s)
+			p := pass{r, views[s.args[0]], views[s.args[1]], views[s.args[2]], height, ceilDiv(width, block), s.low, s.high}
+			if s.place >= 0 && width%block == 0 {
+				if stored, ok := t.inPlace(s); ok {
+					p.r = stored
+				}
 			}
 			views[s.result] = p.r
 			t.set.run(s.routine, &p)
@@ -160,86 +147,8 @@ var firstLanes = func() (mask [2 * block]uint32) {
 func (t *tile) fold(s *step) {
 	identity := t.views[s.args[2]]
 	if t.views[s.result] = identity; t.width > 0 {
-		_, t.views[s.result], _ = t.slot(s)
+		_, t.views[s.result], _, _ = t.slot(s)
 		mask := view{at: unsafe.Pointer(&firstLanes[whole(t.width)-t.width])}
 		t.set.run(s.routine, &pass{r: t.views[s.result], x: t.views[s.args[0]], y: mask, z: identity, rows: t.height, blocks: ceilDiv(t.width, block)})
-	}
-}
-
-func (t *tile) load(s *step) view {
-	if s.op == kernel.Load && s.width == 4 {
-		if v, ok := t.inPlace(s); ok {
-			return v
-		}
-	}
-	lanes, v, width := t.slot(s)
-	first, height, pitch := int(t.places[s.place]), t.height, v.pitch/4
-	down, across := t.strides(s)
-	if down == 0 {
-		height, v.pitch = 1, 0
-	}
-	for row := range height {
-		line, at := lanes[row*pitch:][:pitch], first+row*down
-		switch data := t.buffers[s.buffer]; {
-		case s.op == kernel.Coordinate:
-			count(line, uint32(at), uint32(across))
-		case len(data) == 0 && t.width == 0: // a fold of nothing
-			clear(line)
-		case s.width == 4 && across == 1:
-			clear(line[copy(line[:width], launch.Slice[uint32](data)[at:at+width]):])
-		case s.width == 4:
-			readLine(line, width, launch.Slice[uint32](data), at, across)
-		case s.width == 2:
-			readLine(line, width, launch.Slice[uint16](data), at, across)
-		default:
-			readLine(line, width, data, at, across)
-		}
-	}
-	return v
-}
-
-// readLine clears the spare lanes, since what was left in them may be subnormal, and so slow.
-func readLine[T word](line []uint32, width int, data []T, at, step int) {
-	for i := range line[:width] {
-		line[i] = uint32(data[at])
-		at += step
-	}
-	clear(line[width:])
-}
-
-func (t *tile) store(s *step) {
-	from, data, first, width := t.views[s.args[0]], t.buffers[s.buffer], int(t.places[s.place]), t.width
-	down, across := t.strides(s)
-	if from.at == unsafe.Pointer(&data[s.width*first]) {
-		return // its routine wrote it there
-	}
-	if s.narrow {
-		width = 1
-	}
-	for row := range t.height {
-		line, at := from.lanes(row, 0), first+row*down
-		if from.step != 0 {
-			line = unsafe.Slice(&line[0], width)
-		}
-		switch {
-		case s.width == 4 && across == 1 && from.step != 0:
-			copy(launch.Slice[uint32](data)[at:at+width], line)
-		case s.width == 4:
-			writeLine(launch.Slice[uint32](data), at, across, line, width)
-		case s.width == 2:
-			writeLine(launch.Slice[uint16](data), at, across, line, width)
-		default:
-			writeLine(data, at, across, line, width)
-		}
-	}
-}
-
-// writeLine repeats a line that is shorter than the width.
-func writeLine[T word](data []T, at, step int, line []uint32, width int) {
-	for ; width > 0; width -= len(line) {
-		for _, v := range line[:min(width, len(line))] {
-			data[at] = T(v)
-			at += step
-		}
 	}
 }
