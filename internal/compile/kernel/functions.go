@@ -26,11 +26,18 @@ func (v Value) odd(coefficients ...float64) Value {
 	return square.polynomial(coefficients...).Mul(square).Fma(v, v)
 }
 
-// Ln2High and Ln2Low are ln 2 in two parts, of which the first times any exponent is exact.
-const Ln2High, Ln2Low = 0.693359375, math.Ln2 - 0.693359375
+// ln 2 in two parts, of which the first times any exponent is exact.
+const (
+	Ln2High = 0.693359375
+	Ln2Low  = math.Ln2 - Ln2High
+)
 
 // The bounds of exp and erf, which the CPU's routines share.
-const ExpVanishes, ExpOverflows, ErfSaturates = -104, 89, 4
+const (
+	ExpVanishes  = -104
+	ExpOverflows = 89
+	ErfSaturates = 4
+)
 
 // Their polynomials.
 var (

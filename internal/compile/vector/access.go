@@ -111,7 +111,8 @@ func (t *tile) gather(s *step) view {
 			}
 			operands[i] = unsafe.Slice(&operands[i][0], width)
 		}
-		line, places, live, inside := lanes[row*whole(width):][:width], operands[0], operands[1], false
+		line, places, live := lanes[row*whole(width):][:width], operands[0], operands[1]
+		var inside bool
 		switch blocks := width / block * block; s.width {
 		case 4:
 			words := launch.Slice[uint32](data)

@@ -36,7 +36,7 @@ type step struct {
 	narrow bool
 	// flat is set if it is the same in every row.
 	flat bool
-	slot   int
+	slot int
 	// place numbers the index of a load or a store. A routine has its store's, if it may write there, or -1.
 	place, buffer, width int
 	// limits are those of a load's guards, whose places follow its own.

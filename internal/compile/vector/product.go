@@ -157,43 +157,50 @@ func (m *multiplier) packedAt(batch int, columns stretch, k int) []float32 {
 // compute runs a task, and gives its sums to the chain as they are finished.
 func (m *multiplier) compute(task int, t *tile) {
 	batch, rows, columns := m.task(task)
-	width := whole(columns.n)
-	finish := func(first, n int, sums view) { t.cover(stretch{batch*m.rows + rows.first + first, n}, columns, sums) }
+	finish := func(some stretch, sums view) {
+		t.cover(stretch{batch*m.rows + rows.first + some.first, some.n}, columns, sums)
+	}
 	if m.depth == 0 {
-		finish(0, rows.n, view{at: unsafe.Pointer(&m.initial[0])})
+		finish(stretch{0, rows.n}, view{at: unsafe.Pointer(&m.initial[0])})
 		return
 	}
+	width := whole(columns.n)
 	m.sums = aligned(m.sums, (rows.n+stripRows+1)*width)
 	if m.left.seek(batch, rows); m.b != nil && !m.packed {
 		m.right.seek(batch, columns)
 	}
-	for k, n := 0, 0; k < m.depth; k += n {
-		n = m.blockAt(k)
-		s := m.prepare(batch, columns, stretch{k, n})
-		ahead := m.lookAhead(task, stretch{k, n}, t.set)
-		// With one block no sums need be kept, so the same few rows serve throughout.
+	for k := 0; k < m.depth; k += m.blockAt(k) {
+		depth := stretch{k, m.blockAt(k)}
+		shared, ahead := m.prepare(batch, columns, depth), m.lookAhead(task, depth, t.set)
+		// The sums of the rows from finished on start at row kept of m.sums.
 		finished, kept, past := 0, 0, k%m.run
-		for row, height := 0, 0; row < rows.n; row += height {
-			if height = min(stripRows, rows.n-row); m.routine == multiply6 && rows.n-row > stripRows && rows.n-row <= 8 {
-				height = 4
-			}
-			s := s
-			s.sums = unsafe.Pointer(&m.sums[kept*width:][:stripRows*width][0])
+		for row := 0; row < rows.n; {
+			s, height := shared, m.height(rows.n-row)
+			s.sums = unsafe.Pointer(&m.sums[(kept+row-finished)*width:][:stripRows*width][0])
 			if k > 0 {
 				s.from, s.fromPitch = s.sums, s.pitch
 			}
-			m.pointAt(stretch{row, height}, columns, stretch{past, n})
+			m.pointAt(stretch{row, height}, columns, stretch{past, depth.n})
 			ahead.aim(&s)
 			t.set.sum(m.routine, height, &s)
-			kept += height
-			if held := row + height - finished; k+n == m.depth && ((held+stripRows)*width > tileLanes || row+height == rows.n) {
-				finish(finished, held, view{unsafe.Pointer(&m.sums[(kept-held)*width]), s.pitch, blockBytes})
-				if finished += held; k == 0 {
-					kept = 0
-				}
+			if row += height; k+depth.n < m.depth || row < rows.n && (row-finished+stripRows)*width <= tileLanes {
+				continue
+			}
+			finish(stretch{finished, row - finished}, view{unsafe.Pointer(&m.sums[kept*width]), s.pitch, blockBytes})
+			// With only one block, the same few rows serve throughout.
+			if finished = row; k > 0 {
+				kept = row
 			}
 		}
 	}
+}
+
+// height returns the rows of the next strip. Two strips of four waste less than one of six and one of two.
+func (p *product) height(left int) int {
+	if p.routine == multiply6 && left > stripRows && left <= 8 {
+		return 4
+	}
+	return min(left, stripRows)
 }
 
 // prepare returns what the strips of a block share.

@@ -113,7 +113,8 @@ type strip struct {
 	// elements below each run.
 	ahead       uintptr
 	pace, below int
-	left        int //nolint:unused // assembly counts the segments in it
+	// left is where assembly counts the segments.
+	left int
 }
 
 // numbers are what exp and erf need.
