@@ -27,7 +27,7 @@
 // # Libraries
 //
 // A library function has the form of a kernel, and is given to [Driver]. It is
-// called once, as a launch of one thread. [driver.GEMM] is always gonum's.
+// called once, as a launch of one thread.
 //
 // # Failures
 //
