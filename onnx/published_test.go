@@ -2,6 +2,7 @@ package onnx_test
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"testing"
@@ -10,9 +11,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/troupe/troupe"
+	"github.com/troupe/troupe/driver"
+	"github.com/troupe/troupe/driver/cuda"
 	"github.com/troupe/troupe/internal/base/opaque"
 	"github.com/troupe/troupe/internal/npy"
 	"github.com/troupe/troupe/internal/testing/need"
+	"github.com/troupe/troupe/internal/testing/ptxsim"
 	"github.com/troupe/troupe/onnx"
 	"github.com/troupe/troupe/onnx/internal/modelfile"
 	"github.com/troupe/troupe/onnx/internal/onnxpb"
@@ -98,4 +102,35 @@ func TestPublishedNetworks(t *testing.T) {
 func TestMoreNetworks(t *testing.T) {
 	dir := need.Folder(t, "onnx-networks", "TROUPE_ONNX_NETWORKS")
 	onEachBackEnd(t, func(t *testing.T, s *troupe.Session) { runCases(t, s, dir+"/*", 1e-4) })
+}
+
+func TestMiniLMKeepsItsEmbeddingsInHalves(t *testing.T) {
+	dir := filepath.Join(need.Folder(t, "onnx-networks", "TROUPE_ONNX_NETWORKS"), "minilm")
+	net, err := onnx.Load(filepath.Join(dir, "model.onnx"))
+	require.NoError(t, err)
+	in, exact := readTensors(t, dir, "input"), readTensors(t, dir, "output")[0]
+	width := exact.Shape()[2]
+	for d, precisions := range map[driver.Driver][]troupe.Precision{
+		cuda.Driver(): {troupe.PrecisionF16, troupe.PrecisionBF16, troupe.PrecisionTF32},
+		ptxsim.Card{Arch: 90, SharedBytes: 227 << 10, Units: 132}: {troupe.PrecisionF16},
+	} {
+		t.Run(d.Name(), func(t *testing.T) {
+			s := openSession(t, d)
+			for _, precision := range precisions {
+				net.Graph.SetPrecision(precision)
+				out, err := build(t, s, net)(in...)
+				require.NoError(t, err)
+				got, want, least := troupe.Data[float32](out[0]), troupe.Data[float32](exact), 1.0
+				for token := 0; token < len(want); token += width {
+					var both, gots, wants float64
+					for i := token; i < token+width; i++ {
+						both, gots, wants = both+float64(got[i]*want[i]), gots+float64(got[i]*got[i]), wants+float64(want[i]*want[i])
+					}
+					least = min(least, both/math.Sqrt(gots*wants))
+				}
+				t.Logf("in %v the least cosine of a token is %.6f", precision, least)
+				require.Greater(t, least, 0.999)
+			}
+		})
+	}
 }

@@ -68,7 +68,10 @@ func (v Value) OfFirstLane() Value {
 }
 
 // DismissFrom ends the groups from a number on, which are those to spare in a folded grid.
-func (b *Builder) DismissFrom(groups Value) { b.perform("@!$0 ret", b.Group().Below(groups)) }
+func (b *Builder) DismissFrom(groups Value) { b.Dismiss(b.Group().Below(groups).Not()) }
+
+// Dismiss ends the warps in which cond is true.
+func (b *Builder) Dismiss(cond Value) { b.perform("@$0 ret", cond) }
 
 // Either runs one body or the other, by a condition that is the same throughout a warp.
 func (b *Builder) Either(cond Value, then, otherwise func()) {

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/troupe/troupe/internal/compile/kernel"
 	"github.com/troupe/troupe/internal/compile/ops"
 	"github.com/troupe/troupe/internal/graph/ir"
 )
@@ -46,6 +47,12 @@ func (c *compiler) tuned(n *ops.Node) {
 		}
 	}
 	c.once(n.Kernel, packed, func() { c.alternatives(c.shortlist(p, precision), &planar) })
+}
+
+// gathers finds out, by a trial, whether an operand cannot be copied as it is.
+func (c *compiler) gathers(p *product, precision ir.Precision) bool {
+	g, m := c.startEarly(p.Kernel, warpgroup), &matrices{product: p, tiling: tiling{height: band, width: band}, precision: precision}
+	return g.stageBoth(m, g.cornerOf(m, g.Group()), g.Lane(), kernel.Slot{At: g.Int(0)}, crew{warpgroup, g.Lane()}) != nil
 }
 
 // alternatives adds the kernels of a list. The one that all GPUs have wants the product as its result lies in memory.
@@ -97,7 +104,7 @@ func (c *compiler) cost(m *matrices) *ir.Expr {
 type shortlistKey struct {
 	batch, rows, columns, depth *ir.Expr
 	precision                   ir.Precision
-	packed                      bool
+	packed, gathers             bool
 }
 
 // mostTilings bounds the kernels that are compiled for one product.
@@ -105,26 +112,28 @@ const mostTilings = 4
 
 // shortlist returns the tilings that together lose the least against the best, over a range of likely sizes.
 func (c *compiler) shortlist(p *product, precision ir.Precision) (list []*matrices) {
-	key := shortlistKey{p.batch.size, p.rows.size, p.columns.size, p.depth, precision, p.columns.packed != nil}
+	key := shortlistKey{p.batch.size, p.rows.size, p.columns.size, p.depth, precision, p.columns.packed != nil, c.gathers(p, precision)}
 	if c.shortlists[key] == nil {
-		// Lines that are gathered are shared out by their bits.
-		all := slices.DeleteFunc(slices.Clone(tilings(c.device, precision)), func(t tiling) bool { return !key.packed && bits.OnesCount(uint(t.width)) > 1 })
+		// Lines that are gathered are shared out by their bits, and a lone warp has no registers for many.
+		all := slices.DeleteFunc(slices.Clone(tilings(c.device, precision)), func(t tiling) bool {
+			return !key.packed && bits.OnesCount(uint(t.width)) > 1 || key.gathers && t.crews > 1 && t.down*t.width == band && t.height > 16
+		})
 		if at := slices.IndexFunc(all, func(t tiling) bool { return t.String() == Forced }); at >= 0 {
 			all = all[at : at+1]
 		}
-		c.shortlists[key] = leastRegret(all, c.sampleCosts(p, precision, all))
+		c.shortlists[key] = leastRegret(all, c.sampleCosts(matrices{product: p, precision: precision, gathers: key.gathers}, all))
 	}
 	for _, t := range c.shortlists[key] {
-		list = append(list, &matrices{p, t, precision})
+		list = append(list, &matrices{p, t, precision, key.gathers})
 	}
 	return list
 }
 
 // sampleCosts returns each tiling's costs, with sizes that are not fixed from a few tiles to many for each multiprocessor.
-func (c *compiler) sampleCosts(p *product, precision ir.Precision, all []tiling) [][]float64 {
+func (c *compiler) sampleCosts(m matrices, all []tiling) [][]float64 {
 	costs := make([][]float64, len(all))
 	for _, size := range []int{50, 128, 200, 400, 800, 1500, 2500, 4096, 6500, 12_000, 25_000, 100_000, 400_000} {
-		sample, varies := *p, false
+		sample, varies := *m.product, false
 		for _, e := range []**ir.Expr{&sample.rows.size, &sample.columns.size, &sample.batch.size, &sample.depth} {
 			if _, fixed := (*e).Fixed(); fixed {
 				continue
@@ -135,7 +144,7 @@ func (c *compiler) sampleCosts(p *product, precision ir.Precision, all []tiling)
 			varies = true
 		}
 		for i, t := range all {
-			cost, _ := c.cost(&matrices{&sample, t, precision}).Constant()
+			cost, _ := c.cost(&matrices{&sample, t, m.precision, m.gathers}).Constant()
 			costs[i] = append(costs[i], max(cost, 1))
 		}
 		if !varies {

@@ -24,11 +24,12 @@ type tiling struct {
 	height, width int
 	// down is how many warps or warpgroups share the height, and resident how many groups a multiprocessor holds.
 	down, resident int
-	stages         int
+	// Each of the crews has so many stages.
+	stages, crews int
 }
 
 func (t tiling) String() string {
-	return fmt.Sprintf("%s-%dx%d-%d", [...]string{"slices", "warps", "wgmma"}[t.method], t.height, t.width, t.resident)
+	return fmt.Sprintf("%s-%dx%dx%d-%d", [...]string{"slices", "warps", "wgmma"}[t.method], t.height, t.width, t.crews, t.resident)
 }
 
 func (t tiling) stageBytes() int { return (t.height + t.width) * lineBytes }
@@ -39,16 +40,17 @@ func (t tiling) sums() int { return t.height * t.width / t.down / warpgroup }
 const registersOfUnit = 1 << 16
 
 var (
-	slicesTiling = tiling{method: bySlices, height: tile, width: tile, resident: 2}
+	slicesTiling = tiling{method: bySlices, height: tile, width: tile, resident: 2, crews: 1}
 	warpTilings  = []tiling{
-		{byWarps, 32, 32, 2, 6, 4}, {byWarps, 32, 64, 2, 4, 4}, {byWarps, 64, 64, 2, 4, 3}, {byWarps, 128, 32, 4, 3, 3},
-		{byWarps, 128, 64, 2, 3, 3}, {byWarps, 128, 128, 2, 2, 3}, {byWarps, 128, 128, 2, 1, 4},
+		{byWarps, 32, 32, 2, 6, 4, 1}, {byWarps, 64, 64, 2, 4, 3, 1}, {byWarps, 128, 32, 4, 3, 3, 1}, {byWarps, 128, 64, 2, 3, 3, 1},
+		{byWarps, 32, 32, 1, 3, 2, 4}, {byWarps, 32, 32, 1, 1, 3, 8}, {byWarps, 32, 32, 2, 2, 3, 4}, {byWarps, 16, 32, 1, 2, 4, 4}, {byWarps, 16, 32, 1, 2, 2, 8},
+		{byWarps, 64, 32, 1, 2, 2, 4}, {byWarps, 64, 32, 1, 1, 2, 8}, {byWarps, 64, 64, 1, 1, 2, 4}, {byWarps, 32, 64, 1, 2, 2, 4},
 	}
 	warpgroupTilings = []tiling{
-		{byWarpgroups, 64, 32, 1, 2, 8}, {byWarpgroups, 64, 64, 1, 2, 6}, {byWarpgroups, 64, 96, 1, 2, 5}, {byWarpgroups, 64, 128, 1, 2, 4},
-		{byWarpgroups, 128, 32, 2, 2, 5}, {byWarpgroups, 128, 64, 2, 2, 4}, {byWarpgroups, 128, 96, 1, 2, 3}, {byWarpgroups, 128, 128, 1, 2, 3},
-		{byWarpgroups, 128, 96, 2, 1, 6}, {byWarpgroups, 128, 128, 2, 1, 6}, {byWarpgroups, 128, 192, 2, 1, 5}, {byWarpgroups, 128, 256, 2, 1, 4},
-		{byWarpgroups, 256, 128, 2, 1, 4},
+		{byWarpgroups, 64, 32, 1, 2, 8, 1}, {byWarpgroups, 64, 64, 1, 2, 6, 1}, {byWarpgroups, 64, 96, 1, 2, 5, 1}, {byWarpgroups, 64, 128, 1, 2, 4, 1},
+		{byWarpgroups, 128, 32, 2, 2, 5, 1}, {byWarpgroups, 128, 64, 2, 2, 4, 1}, {byWarpgroups, 128, 96, 1, 2, 3, 1}, {byWarpgroups, 128, 128, 1, 2, 3, 1},
+		{byWarpgroups, 128, 96, 2, 1, 6, 1}, {byWarpgroups, 128, 128, 2, 1, 6, 1}, {byWarpgroups, 128, 192, 2, 1, 5, 1}, {byWarpgroups, 128, 256, 2, 1, 4, 1},
+		{byWarpgroups, 256, 128, 2, 1, 4, 1},
 	}
 )
 
@@ -59,14 +61,14 @@ func tilings(device *driver.Info, precision ir.Precision) (list []tiling) {
 		list = append(list, slicesTiling)
 	}
 	if arch == 90 && precision != ir.F32 {
-		return slices.Concat(warpgroupTilings, warpTilings[:5])
+		return slices.Concat(warpgroupTilings, warpTilings[:9])
 	}
 	for _, t := range warpTilings {
 		// Without asynchronous copies, the next step waits in registers.
 		if arch < 80 {
 			t.stages, t.resident = 2, (t.resident+1)/2
 		}
-		if t.stages = min(t.stages, room/t.stageBytes()); t.stages >= 2 && !slices.ContainsFunc(list, func(u tiling) bool { return u.String() == t.String() }) {
+		if t.stages = min(t.stages, room/t.crews/t.stageBytes()); t.stages >= 2 && !slices.ContainsFunc(list, func(u tiling) bool { return u.String() == t.String() }) {
 			list = append(list, t)
 		}
 	}
@@ -89,6 +91,8 @@ type matrices struct {
 	*product
 	tiling
 	precision ir.Precision
+	// gathers is set if an operand passes through registers.
+	gathers bool
 }
 
 func (m *matrices) across() *ir.Expr { return m.columns.size.CeilDiv(ir.Int(m.width)) }
@@ -98,6 +102,9 @@ func (m *matrices) tiles() *ir.Expr  { return m.across().Mul(m.tall()).Mul(m.bat
 func (m *matrices) steps() *ir.Expr {
 	return m.depth.CeilDiv(ir.Int(lineBytes / operandType(m.precision).Size())).Max(ir.One)
 }
+
+// turns returns the steps of one crew.
+func (m *matrices) turns() *ir.Expr { return m.steps().CeilDiv(ir.Int(m.crews)) }
 
 // stepBytes returns how much of a line can be other than zeros.
 func (m *matrices) stepBytes() int {

@@ -19,27 +19,48 @@ func (g *generator) seatInWarp(precision ir.Precision) (seat seatInTile, gaps [2
 }
 
 // warps adds a product in which a group has one tile, and each warp some rows of one band. All threads
-// load, some steps ahead of the one that they multiply.
+// load, some steps ahead of the one that they multiply. Where tiles are too few to keep the card busy, the
+// group is several crews, which take the steps in turn.
 func (c *compiler) warps(m *matrices, chosen *ir.Expr) {
-	g := c.start(m.Kernel, m.down*m.width/band*warpSize)
+	size := m.down * m.width / band * warpSize
+	g := c.startEarly(m.Kernel, m.crews*size)
 	g.DismissFrom(g.Size(m.tiles()))
+	if m.columns.packed != nil && g.Arch >= 90 {
+		g.prefetch(m)
+	}
+	g.AwaitEarlier()
 	g.Reside(m.resident)
-	g.Share(m.stages * m.stageBytes() / 4)
+	g.Share(m.crews * m.stages * m.stageBytes() / 4)
 	at, rows, ahead := g.cornerOf(m, g.Group()), m.height/m.down, m.stages-1
-	down, across := g.Lane().Shr(g.Int(5)).DivMod(g.Int(int64(m.width / band)))
+	number, member := g.Int(0), g.Lane()
+	if m.crews > 1 {
+		number, member = member.DivMod(g.Int(int64(size)))
+		number = number.OfFirstLane()
+	}
+	down, across := member.Shr(g.Int(5)).DivMod(g.Int(int64(m.width / band)))
 	seat, _ := g.seatInWarp(m.precision)
 	sums := g.zeros(rows/16, band/2)
-	stageOf := func(step value) kernel.Slot {
-		_, stage := step.DivMod(g.Int(int64(m.stages)))
-		return kernel.Slot{At: stage.Times(m.stageBytes())}
+	stageOf := func(turn value) kernel.Slot {
+		_, stage := turn.DivMod(g.Int(int64(m.stages)))
+		return kernel.Slot{At: number.Times(m.stages).Add(stage).Times(m.stageBytes())}
 	}
-	g.Loop(m.steps().Add(ir.Int(ahead)), func(step value) {
-		g.AwaitCopies(ahead - 1)
-		g.Barrier()
-		puts := g.stageBoth(m, at, step, stageOf(step))
+	g.Loop(m.turns().Add(ir.Int(ahead)), func(turn value) {
+		if g.AwaitCopies(ahead - 1); size == warpSize {
+			g.SyncWarp()
+		} else {
+			g.Barrier()
+		}
+		var puts []func()
+		load := func() { puts = g.stageBoth(m, at, turn.Times(m.crews).Add(number), stageOf(turn), crew{size, member}) }
+		// What is gathered waits in registers while the last step is multiplied, and so cannot stand in a condition.
+		if m.gathers {
+			load()
+		} else {
+			g.If(turn.Less(g.Size(m.turns())), load)
+		}
 		g.CommitCopies()
-		g.If(g.Int(int64(ahead-1)).Less(step), func() {
-			base := stageOf(step.Plus(1)).At
+		g.If(g.Int(int64(ahead-1)).Less(turn), func() {
+			base := stageOf(turn.Plus(1)).At
 			x, y := kernel.Slot{At: base.Add(down.Times(rows * lineBytes))}, kernel.Slot{At: base.Add(across.Times(band * lineBytes)), Offset: m.height * lineBytes}
 			if m.precision == ir.F32 {
 				g.multiplyFloats(m, x, y, seat, sums)
@@ -53,13 +74,44 @@ func (c *compiler) warps(m *matrices, chosen *ir.Expr) {
 	})
 	g.AwaitCopies(0)
 	seat.row = at.top.Add(down.Times(rows)).Add(seat.row)
+	if m.crews > 1 {
+		var block value
+		block, sums = g.pool(m, number, member, sums)
+		seat.row = seat.row.Add(block.Times(16))
+	}
 	g.epilogue(m, at.batch, seat, at.left.Add(across.Times(band)), 16, sums)
 	g.launch(m.Kernel.Name, chosen.If(m.tiles(), nil))
 }
 
-// stageBoth has the group load a step of a tile, which is zeros past the last.
-func (g *generator) stageBoth(m *matrices, at corner, step value, base kernel.Slot) []func() {
-	by, columns := crew{g.Threads(), g.Lane()}, base.Plus(m.height*lineBytes)
+// pool adds up the crews' sums, in order. Each crew goes on with one block of 16 rows, or ends if there is none left for it.
+func (g *generator) pool(m *matrices, number, member value, sums [][]kernel.Variable) (block value, totals [][]kernel.Variable) {
+	size, each := g.Threads()/m.crews, len(sums[0])
+	slot := func(crew, block value, i int) kernel.Slot {
+		return kernel.Slot{At: crew.Times(len(sums)).Add(block).Times(4 * each * size).Add(member.Times(chunkBytes)), Offset: 4 * i * size}
+	}
+	g.Barrier()
+	for b, block := range sums {
+		for i := 0; i < each; i += 4 {
+			g.PutWords(slot(number, g.Int(int64(b)), i), values(block[i:i+4])...)
+		}
+	}
+	g.Barrier()
+	g.Dismiss(number.Below(g.Int(int64(len(sums)))).Not())
+	totals = g.zeros(1, each)
+	update(totals, func(total [][]value) {
+		for n := range m.crews * each / 4 {
+			i := n * 4 % each
+			for j, v := range g.Floats(slot(g.Int(int64(n*4/each)), number, i)) {
+				total[0][i+j] = total[0][i+j].Add(v)
+			}
+		}
+	})
+	return number, totals
+}
+
+// stageBoth has a crew load a step of a tile, which is zeros past the last.
+func (g *generator) stageBoth(m *matrices, at corner, step value, base kernel.Slot, by crew) []func() {
+	columns := base.Plus(m.height * lineBytes)
 	_, puts := g.stageSide(m, &m.rows, at, step, base, by)
 	w := m.columns.packed
 	if w == nil {
@@ -67,11 +119,11 @@ func (g *generator) stageBoth(m *matrices, at corner, step value, base kernel.Sl
 		return append(puts, more...)
 	}
 	perChunk, live := chunkBytes/w.t.Size(), step.Below(g.Size(m.steps()))
-	columns.At = columns.At.Add(g.Lane().Times(chunkBytes))
+	columns.At = columns.At.Add(by.member.Times(chunkBytes))
 	for first := 0; first < m.width*lineChunks; first += by.size {
 		site := kernel.Site{Buffer: g.buffer(w.value, ledger.Read), Offset: first * perChunk, Mask: live}
-		if site.Index = w.first(g.emit(at.batch.place), step, at.left).Add(g.Lane().Times(perChunk)); w.lines%m.width != 0 {
-			site.Mask = live.And(at.left.Add(g.Lane().Shr(g.Int(3))).Plus(first / lineChunks).Below(g.Int(int64(w.lines))))
+		if site.Index = w.first(g.emit(at.batch.place), step, at.left).Add(by.member.Times(perChunk)); w.lines%m.width != 0 {
+			site.Mask = live.And(at.left.Add(by.member.Shr(g.Int(3))).Plus(first / lineChunks).Below(g.Int(int64(w.lines))))
 		}
 		slot := columns.Plus(first * chunkBytes)
 		if g.Arch >= 80 {
@@ -188,8 +240,8 @@ func (g *generator) multiplyFragments(m *matrices, x, y kernel.Slot, blocks [][]
 
 func (g *generator) multiplyFloats(m *matrices, x, y kernel.Slot, seat seatInTile, blocks [][]kernel.Variable) {
 	unroll := 1
-	if knob("u8") {
-		unroll = m.stepBytes() / chunkBytes
+	if knob("u4") {
+		unroll = 4
 	} else if knob("u2") {
 		unroll = 2
 	}
