@@ -62,16 +62,20 @@ func (c *crew) share(tasks, cores int, do func(task int)) (failure any) {
 	}
 	j.left.Store(int64(tasks))
 	j.done.Add(1)
+	var before *job
 	if seats > 1 {
 		c.resting.Store(false)
-		c.latest.Store(j)
+		before = c.latest.Swap(j)
 	}
 	for seat := 1; seat < seats; seat++ {
 		if !c.awake[seat].Load() && c.awake[seat].CompareAndSwap(false, true) {
 			c.helpers.Go(func() { c.help(seat, seat >= cores-spareSeats) })
 		}
 	}
-	j.work(0)
+	// Another queue's job may have been replaced before any helper was free for it.
+	if j.work(0); before != nil && before.left.Load() > 0 {
+		c.latest.CompareAndSwap(j, before)
+	}
 	spin(func() bool { return j.left.Load() == 0 })
 	j.done.Wait()
 	if j.do = nil; j.failure.Load() != nil {

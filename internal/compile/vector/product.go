@@ -212,8 +212,6 @@ func (m *multiplier) prepare(batch int, columns, depth stretch) strip {
 	m.left.descend(m.segments, stretch{depth.first / m.run, s.segments})
 	if m.copies {
 		s.segments, s.run, m.copied = 1, depth.n, aligned(m.copied, stripRows*depth.n)
-	} else {
-		s.below = stripRows * int(m.a.lines.innermost().steps[0])
 	}
 	clear(m.runs)
 	m.runs = resized(m.runs, s.segments)

@@ -45,8 +45,11 @@ func (p *Program) Tasks(groups, cores int, scalars []uint32) (tasks int, run fun
 		n := p.planned(scalars, cores)
 		return n.tasks(), n.run
 	}
-	// An instruction takes a group some 50 cycles, and how often one in a loop runs is not known.
+	// An instruction takes a group some 50 cycles.
 	each := max(wakeCycles/(50*len(p.Instrs)), 1)
+	if len(p.Body)+1 < len(p.Instrs) {
+		each = 1 // the others are in loops
+	}
 	tasks = min(ceilDiv(groups, each), 4*tasksPerCore*cores)
 	return tasks, func(task int, buffers [][]byte) {
 		some := part(groups, 1, task, tasks)

@@ -109,12 +109,9 @@ type strip struct {
 	// The sums are read at from, and written at sums.
 	from, sums       unsafe.Pointer
 	fromPitch, pitch int
-	// A product prefetches at ahead, which moves by pace bytes for two elements of the depth, and so many
-	// elements below each run.
-	ahead       uintptr
-	pace, below int
-	// left is where assembly counts the segments.
-	left int
+	// A product prefetches at ahead, which moves by pace bytes for two elements of the depth.
+	ahead uintptr
+	pace  int
 }
 
 // numbers are what exp and erf need.

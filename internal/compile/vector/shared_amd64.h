@@ -155,7 +155,6 @@ tap:
 #define PUT_ROW(WIDTH, k, n, a, p, q, r, s) WIDTH(PUT, p, q, r, s); ADDQ strip_pitch(DI), AX
 #define FIND_ROW(WIDTH, k, n, a, p, q, r, s) MOVQ (n*8)(CX), a; ADDQ AX, a
 #define STEP_ROW(WIDTH, k, n, a, p, q, r, s) VBROADCASTSS (k*4)(a)(AX*4), FACTOR; WIDTH(ADD_PRODUCT, p, q, r, s)
-#define PREFETCH_ROW(WIDTH, k, n, a, p, q, r, s) PREFETCHT1 (a)(R15*4)
 #define STEP(ROWS, WIDTH, k) WIDTH(FETCH, 0, 0, 0, 0); ROWS(STEP_ROW, WIDTH, k); ADDQ $64, SI
 
 // The rows' pointers are past the end of their runs, and AX counts up to zero.
@@ -169,8 +168,7 @@ tile:                                \
 	ROWS(GET_ROW, WIDTH, 0);         \
 	MOVQ strip_b(DI), SI;            \
 	MOVQ strip_runs(DI), CX;      \
-	MOVQ strip_segments(DI), AX;     \
-	MOVQ AX, strip_left(DI);         \
+	MOVQ strip_segments(DI), R15;    \
 segment:                             \
 	MOVQ strip_run(DI), AX;          \
 	SHLQ $2, AX;                     \
@@ -184,12 +182,6 @@ segment:                             \
 	JEQ  ended;                      \
 	PCALIGN $32;                     \
 pair:                                \
-	TESTQ $14, AX;                   \
-	JNE  steps;                      \
-	MOVQ strip_below(DI), R15;       \
-	ADDQ AX, R15;                    \
-	ROWS(PREFETCH_ROW, WIDTH, 0);    \
-steps:                               \
 	STEP(ROWS, WIDTH, 0);            \
 	PREFETCHT1 (DX);                 \
 	ADDQ strip_pace(DI), DX;         \
@@ -198,7 +190,7 @@ steps:                               \
 	JNE  pair;                       \
 ended:                               \
 	ADDQ $(const_stripRows*8), CX;   \
-	DECQ strip_left(DI);             \
+	DECQ R15;                        \
 	JNE  segment;                    \
 	MOVQ strip_sums(DI), AX;         \
 	ROWS(PUT_ROW, WIDTH, 0);         \
