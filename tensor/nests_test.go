@@ -32,10 +32,10 @@ func TestTheCPUsNestsEqualTheOracle(t *testing.T) {
 		},
 		"heads that are split and merged": func(p *program) []array {
 			heads := func(seed uint64) array {
-				return p.input(noise(seed, 2, 9, 24)).Reshape(2, 9, 3, 8).Permute(0, 2, 1, 3)
+				return p.input(noise(seed, 2, 18, 24)).Reshape(2, 18, 3, 8).Permute(0, 2, 1, 3)
 			}
 			y := heads(1).Mul(0.3).Attention(heads(2).Mul(1e4).Mul(1e-4), heads(3), tensor.AttentionOptions{Causal: true})
-			return []array{y.Permute(0, 2, 1, 3).Reshape(2, 9, 24).MatMul(p.constant(noise(4, 24, 17))).Gelu()}
+			return []array{y.Permute(0, 2, 1, 3).Reshape(2, 18, 24).MatMul(p.constant(noise(4, 24, 17))).Gelu()}
 		},
 		"an epilogue with a loop": func(p *program) []array {
 			return []array{p.input(noise(1, 3, 5)).MatMul(p.input(noise(2, 5, 9))).Add(100).Rem(64)}

@@ -82,13 +82,15 @@ func newChain(s *scope, free bool) *chain {
 	} else {
 		b.rows, b.columns = s.axes(b.places, kernel.Batch, kernel.Rows), s.axes(b.places, kernel.Columns)
 	}
-	if b.lanes = tileLanes; b.folds != nil {
-		b.lanes = min(max(tileLanes, whole(b.columns[0].size)), longestRow)
-	}
 	for _, l := range b.places {
 		b.origins = append(b.origins, l.origin)
 	}
-	b.allocate()
+	if b.lanes = tileLanes; b.allocate() <= 2 {
+		b.lanes *= 2
+	}
+	if b.folds != nil {
+		b.lanes = min(max(b.lanes, whole(b.columns[0].size)), longestRow)
+	}
 	return &b.chain
 }
 
@@ -240,8 +242,8 @@ func (s *step) operands() []int {
 	return nil
 }
 
-// allocate finds the narrow and the flat steps, and gives each step a slot.
-func (b *chainBuilder) allocate() {
+// allocate finds the narrow and the flat steps, and gives each step a slot. It returns how many slots hold whole tiles.
+func (b *chainBuilder) allocate() (full int) {
 	makers, lastRead := make([]*step, len(b.views)), make([]int, len(b.views))
 	for i := range b.steps {
 		makers[b.steps[i].result] = &b.steps[i]
@@ -275,6 +277,9 @@ func (b *chainBuilder) allocate() {
 			s.slot, free[form] = free[form][len(free[form])-1], free[form][:len(free[form])-1]
 		} else {
 			s.slot, b.slots = b.slots, b.slots+1
+			if !s.narrow && !s.flat {
+				full++
+			}
 		}
 		if s.op == 0 {
 			s.place = -1
@@ -282,6 +287,7 @@ func (b *chainBuilder) allocate() {
 			from.place, from.buffer = s.place, s.buffer
 		}
 	}
+	return full
 }
 
 func moves(step int32) bool { return step != 0 }

@@ -34,6 +34,8 @@ type reader struct {
 	line, depths table
 	// edges has, for each line, a bit for each guard that may fail. Guards that are 32 apart share one.
 	edges []uint32
+	// least and most bound the offsets of the depths.
+	least, most int64
 	// outside is the result of padded.
 	outside []bool
 }
@@ -49,7 +51,7 @@ func (r *reader) seek(batch int, lines stretch) {
 // descend chooses the block's places along some axes of the depth.
 func (r *reader) descend(depth axes, places stretch) {
 	r.depths.fill(depth, nil, places.first, places.n)
-	r.outside = resized(r.outside, places.n)
+	r.least, r.most, r.outside = int64(slices.Min(r.depths.values[0])), int64(slices.Max(r.depths.values[0])), resized(r.outside, places.n)
 	clear(r.edges)
 	for g := 1; g < len(r.limits); g++ {
 		least, most := -int64(slices.Min(r.depths.values[g])), int64(r.limits[g])-int64(slices.Max(r.depths.values[g]))
@@ -79,18 +81,31 @@ func (r *reader) padded(line int) []bool {
 	return outside
 }
 
+// holds reports whether the buffer has n elements from each of the depths of a line that starts at first.
+func (r *reader) holds(first int32, n int) bool {
+	return int64(first)+r.least >= 0 && int64(first)+r.most+int64(n) <= int64(len(r.data))
+}
+
+// regular reports whether a strip is whole, has no padding, and has its lines as far apart as most are.
+// Such strips differ only in where they start. Each run reaches so far past its place.
+func (r *reader) regular(rows stretch, reach int) bool {
+	if rows.n < stripRows {
+		return false
+	}
+	lines, edges := (*[stripRows]int32)(r.line.values[0][rows.first:]), (*[stripRows]uint32)(r.edges[rows.first:])
+	step := r.lines.innermost().steps[0]
+	for i := 1; i < stripRows; i++ {
+		if lines[i]-lines[i-1] != step || edges[i] != 0 {
+			return false
+		}
+	}
+	return edges[0] == 0 && r.holds(lines[0], reach) && r.holds(lines[stripRows-1], reach)
+}
+
 // point sets where a strip's runs of n elements are, so many past their places. Spare rows repeat the last.
 func (r *reader) point(runs [][stripRows]*float32, rows stretch, past, n int, padding *float32) {
 	depths, starts := r.depths.values[0][:len(runs)], r.data[:max(len(r.data)-n+1, 0)]
 	lines, edges := r.line.values[0][rows.first:][:rows.n], r.edges[rows.first:][:rows.n]
-	if len(lines) == stripRows && edges[0]|edges[1]|edges[2]|edges[3]|edges[4]|edges[5] == 0 {
-		for k, depth := range depths {
-			at, run := depth+int32(past), &runs[k]
-			run[0], run[1], run[2] = &starts[at+lines[0]], &starts[at+lines[1]], &starts[at+lines[2]]
-			run[3], run[4], run[5] = &starts[at+lines[3]], &starts[at+lines[4]], &starts[at+lines[5]]
-		}
-		return
-	}
 	for i := range stripRows {
 		line := min(i, rows.n-1)
 		first := lines[line] + int32(past)
@@ -135,12 +150,18 @@ func (r *reader) copyLines(dst []float32, lines stretch, pitch, apart int) {
 // pack copies the block into panels, with zeros past its last line.
 func (r *reader) pack(panels []float32) {
 	lines, depths := r.line.values[0], r.depths.values[0]
-	least, most := int64(slices.Min(depths)), int64(slices.Max(depths))
+	deep := len(r.depth) == 1 && r.depth[0].steps[0] == 1
 	for first := 0; first < len(lines); first += block {
 		panel, some := panels[first*len(depths):][:block*len(depths)], lines[first:min(first+block, len(lines))]
-		together := len(some) == block && int64(some[0])+least >= 0 && int64(some[0])+most+block <= int64(len(r.data))
+		together := len(some) == block && r.holds(some[0], block)
 		for i, at := range some {
 			together = together && at == some[0]+int32(i)
+		}
+		if !together && deep && len(some) == block && [block]uint32(r.edges[first:]) == [block]uint32{} {
+			for i := 0; i < block; i += 4 {
+				interleave(panel[i:], r.data, (*[4]int32)(some[i:]), depths[0], len(depths))
+			}
+			continue
 		}
 		if !together {
 			if len(some) < block {
@@ -163,5 +184,14 @@ func (r *reader) pack(panels []float32) {
 				}
 			}
 		}
+	}
+}
+
+// interleave copies four lines of n neighbours into a panel, as attention's keys need.
+func interleave(panel, data []float32, lines *[4]int32, depth int32, n int) {
+	a, b, c, d := data[lines[0]+depth:][:n], data[lines[1]+depth:][:n], data[lines[2]+depth:][:n], data[lines[3]+depth:][:n]
+	for k := range a {
+		row := (*[4]float32)(panel[k*block : k*block+4])
+		row[0], row[1], row[2], row[3] = a[k], b[k], c[k], d[k]
 	}
 }

@@ -152,7 +152,7 @@ test:             \
 #define STORE_SUMS(row, a, unused) STORE(a, atR); ADVANCE(strip_pitch, R1)
 
 #define EACH_PANEL \
-	MOVD ZR, R7;               \
+	MOVD strip_shift(R0), R7;  \
 	MOVD strip_b(R0), R8;      \
 	MOVD strip_from(R0), R9;   \
 	MOVD strip_sums(R0), R10;  \
@@ -186,7 +186,7 @@ tap:
 
 #define FOUR_ROWS(M) M(0, vA, R21); M(1, vB, R22); M(2, vC, R23); M(3, vD, R24)
 #define SIX_ROWS(M) FOUR_ROWS(M); M(4, vE, R25); M(5, vF, R19)
-#define FIND_ROW(row, sums, a) MOVD (row*8)(R6), a
+#define FIND_ROW(row, sums, a) MOVD (row*8)(R6), a; ADD R7, a
 #define STEP_ROW(row, sums, a) VLD1R.P 4(a), [V31.S4]; ACCUMULATE(sums, vG, vK)
 
 #define MULTIPLY(name, number, ROWS) \

@@ -74,7 +74,7 @@ func (n *nest) run(task int, buffers [][]byte) {
 	}
 	// A buffer's address may be the Go heap's once it is unmapped, so no pointer to one is kept.
 	clear(t.views)
-	clear(m.runs)
+	m.forget()
 	t.buffers, m.left.data, m.right.data = nil, nil, nil
 	workers.Put(w)
 }

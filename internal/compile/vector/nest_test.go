@@ -172,7 +172,7 @@ func BenchmarkProduct(b *testing.B) {
 	for _, set := range sets {
 		for _, c := range []convolution{
 			{128, 1, 768, 768, true}, {1024, 1, 3072, 768, true}, {128, 1, 64, 128, false}, {3136, 9, 64, 64, true},
-			{12544, 1, 16, 96, true}, {3136, 1, 144, 24, true}, {3136, 9, 144, 0, false},
+			{12544, 1, 16, 96, true}, {3136, 1, 144, 24, true}, {12544, 9, 32, 0, false}, {3136, 9, 144, 0, false},
 		} {
 			b.Run(fmt.Sprint(set.name, "/", c), func(b *testing.B) {
 				r := rand.New(rand.NewPCG(1, 1))

@@ -190,10 +190,10 @@ func (s strip) portably(which routine, rows int) {
 		for row := range rows {
 			sums := *(*panelRow)(unsafe.Add(s.from, row*s.fromPitch+panel*blockBytes))
 			for segment := range runs {
-				if a := runs[segment][row]; which >= multiply4 {
-					addProducts(&sums, unsafe.Slice(a, s.run), b[segment*s.run:])
+				if a := unsafe.Add(unsafe.Pointer(runs[segment][row]), s.shift); which >= multiply4 {
+					addProducts(&sums, unsafe.Slice((*float32)(a), s.run), b[segment*s.run:])
 				} else {
-					for i, x := range (*panelRow)(unsafe.Add(unsafe.Pointer(a), panel*blockBytes)) {
+					for i, x := range (*panelRow)(unsafe.Add(a, panel*blockBytes)) {
 						if which == slideProducts {
 							x *= b[segment][i]
 						}

@@ -21,7 +21,8 @@ type product struct {
 	packed bool
 	// The sizes of the nest.
 	batch, rows, columns, depth int
-	// The depth of a is segments, each a run of neighbours. If those are short, copies is set instead.
+	// The depth of a is segments, each a run of neighbours. copies is set if those are short, or partly padding.
+	// segments is then the whole depth, and the rows of a strip that is not regular are copied.
 	segments axes
 	run      int
 	copies   bool
@@ -62,6 +63,8 @@ func newProduct(s *scope, in *kernel.Instr, set *instructionSet, cores int) *pro
 	case inner.steps[0] == 1 && !slices.ContainsFunc(inner.steps[1:], moves) && inner.size >= min(shortestRun, p.depth):
 		p.segments, _ = p.a.depth.split()
 		p.run = max(inner.size, 1)
+	case inner.steps[0] == 1 && inner.size <= block:
+		p.copies, p.run = true, max(inner.size, 1)
 	default:
 		p.copies = true
 	}
@@ -135,8 +138,10 @@ func (p *product) blockAt(k int) int {
 // multiplier is what a core needs to run a product's tasks.
 type multiplier struct {
 	*product
-	left, right          reader
-	runs                 [][stripRows]*float32
+	left, right reader
+	// runs is for any strip. regular is for those of the block that are, and is empty or for the one that starts at anchor.
+	runs, regular        [][stripRows]*float32
+	anchor               int32
 	sums, panels, copied []float32
 }
 
@@ -180,10 +185,10 @@ func (m *multiplier) compute(task int, t *tile) {
 			if k > 0 {
 				s.from, s.fromPitch = s.sums, s.pitch
 			}
-			m.pointAt(stretch{row, height}, columns, stretch{past, depth.n})
+			m.pointAt(&s, stretch{row, height}, columns, stretch{past, depth.n})
 			ahead.aim(&s)
 			t.set.sum(m.routine, height, &s)
-			if row += height; k+depth.n < m.depth || row < rows.n && (row-finished+stripRows)*width <= tileLanes {
+			if row += height; k+depth.n < m.depth || row < rows.n && (row-finished+stripRows)*width <= t.lanes {
 				continue
 			}
 			finish(stretch{finished, row - finished}, view{unsafe.Pointer(&m.sums[kept*width]), s.pitch, blockBytes})
@@ -209,11 +214,13 @@ func (m *multiplier) prepare(batch int, columns, depth stretch) strip {
 		segments: ceilDiv(depth.n, m.run), run: min(depth.n, m.run), tiles: ceilDiv(columns.n, block),
 		b: unsafe.Pointer(&zeros), from: unsafe.Pointer(&m.initial[0]), pitch: 4 * whole(columns.n),
 	}
-	m.left.descend(m.segments, stretch{depth.first / m.run, s.segments})
 	if m.copies {
-		s.segments, s.run, m.copied = 1, depth.n, aligned(m.copied, stripRows*depth.n)
+		m.left.descend(m.segments, depth)
+		m.copied = aligned(m.copied, stripRows*depth.n)
+	} else {
+		m.left.descend(m.segments, stretch{depth.first / m.run, s.segments})
 	}
-	clear(m.runs)
+	m.forget()
 	m.runs = resized(m.runs, s.segments)
 	switch s.runs = &m.runs[0]; {
 	case m.packed:
@@ -227,19 +234,40 @@ func (m *multiplier) prepare(batch int, columns, depth stretch) strip {
 	return s
 }
 
+// forget drops the pointers of a block.
+func (m *multiplier) forget() {
+	clear(m.runs)
+	clear(m.regular)
+	m.regular = m.regular[:0]
+}
+
 // pointAt sets the runs of a strip, for a block that starts so far into its first run.
-func (m *multiplier) pointAt(rows, columns, depth stretch) {
-	switch {
+func (m *multiplier) pointAt(s *strip, rows, columns, depth stretch) {
+	past, n, reach, apart := depth.first, s.run, depth.first+s.run, 1
+	if m.routine != multiply6 {
+		past, n, reach = columns.first, columns.n, columns.first+whole(columns.n)
+	} else if m.copies {
+		reach, apart = 1, m.run
+	}
+	switch left := &m.left; {
+	case (!m.copies || m.run > 1) && left.regular(rows, reach):
+		lines := left.line.values[0][rows.first:][:stripRows]
+		for k := len(m.regular); k < s.segments; k++ {
+			m.regular, m.anchor = append(m.regular, [stripRows]*float32{}), lines[0]
+			for i, first := range lines {
+				m.regular[k][i] = &left.data[int(first+left.depths.values[0][k*apart])+past]
+			}
+		}
+		s.runs, s.shift = &m.regular[0], 4*(int(lines[0])-int(m.anchor))
 	case m.copies:
 		for i := range stripRows {
 			m.runs[0][i] = &m.copied[min(i, rows.n-1)*depth.n]
 		}
-		m.left.copyLines(m.copied, rows, depth.n, 1)
-	case m.routine == multiply6:
-		m.left.point(m.runs, rows, depth.first, min(depth.n, m.run), &m.padding[0])
+		s.segments, s.run = 1, depth.n
+		left.copyLines(m.copied, rows, depth.n, 1)
 	default:
-		if m.left.point(m.runs, rows, columns.first, columns.n, &m.padding[0]); columns.n%block != 0 {
-			m.protect(columns.n)
+		if left.point(m.runs, rows, past, n, &m.padding[0]); reach != past+n {
+			m.protect(n)
 		}
 	}
 }

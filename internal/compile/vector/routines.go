@@ -100,9 +100,9 @@ type pass struct {
 // strip is the argument of a routine that adds to the sums of a few rows, for tiles of one or more panels.
 // The routine may change it.
 type strip struct {
-	// runs has, for each of the segments of the depth, where each row's run of elements is.
-	runs          *[stripRows]*float32
-	segments, run int
+	// Each row's run of elements, in each of the segments of the depth, is shift bytes past its pointer in runs.
+	runs                 *[stripRows]*float32
+	shift, segments, run int
 	// b is the first panel, with a block for each element of the depth.
 	b                 unsafe.Pointer
 	panelPitch, tiles int

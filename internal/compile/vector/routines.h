@@ -121,14 +121,15 @@ ROUTINE(erf<>, const_erf)
 	NEXT_BLOCK
 
 ROUTINE(affine<>, const_affine)
+	ARGUMENT(pass_low)
+	COPY(vD, vK)
+	ARGUMENT(pass_high)
 	EACH_BLOCK
 	LOAD(vB, atY)
 	LOAD(vC, atZ)
 	MULF(vA, vA, vB)
 	ADDF(vA, vA, vC)
-	ARGUMENT(pass_low)
-	ATLEAST(vA, vK)
-	ARGUMENT(pass_high)
+	ATLEAST(vA, vD)
 	ATMOST(vA, vK)
 	NEXT_BLOCK
 

@@ -132,7 +132,7 @@ func TestStripsEqualTheirPortableTwins(t *testing.T) {
 				})
 				got, want := make([]float32, stripRows*pitch), make([]float32, stripRows*pitch)
 				s := strip{
-					runs: &runs[0], segments: segments, run: run, b: unsafe.Pointer(&b[0]), panelPitch: (segments*run + 1) * blockBytes, tiles: panels,
+					runs: &runs[0], shift: 4 * (i % 2), segments: segments, run: run, b: unsafe.Pointer(&b[0]), panelPitch: (segments*run + 1) * blockBytes, tiles: panels,
 					from: unsafe.Pointer(&from[0]), fromPitch: 4 * (pitch - 1) * (i % 2), sums: unsafe.Pointer(&want[0]), pitch: 4 * pitch, pace: 8,
 				}
 				s.portably(which, rows)

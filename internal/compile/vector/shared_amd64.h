@@ -115,7 +115,7 @@ test:             \
 #define STORE_SUMS(row, a, unused) OP2(VMOVUPS, a, atR); ADDQ strip_pitch(DI), AX
 
 #define EACH_PANEL \
-	XORQ BX, BX;                \
+	MOVQ strip_shift(DI), BX;   \
 	MOVQ strip_b(DI), R8;       \
 	MOVQ strip_from(DI), R9;    \
 	MOVQ strip_sums(DI), R10;   \
@@ -172,6 +172,7 @@ tile:                                \
 segment:                             \
 	MOVQ strip_run(DI), AX;          \
 	SHLQ $2, AX;                     \
+	ADDQ strip_shift(DI), AX;        \
 	ROWS(FIND_ROW, WIDTH, 0);        \
 	MOVQ strip_run(DI), AX;          \
 	NEGQ AX;                         \
