@@ -199,9 +199,11 @@ func layers() *program {
 	window.Groups = 24
 	b := a.Conv(small(24, 1, 3, 3), window).Tanh()
 	c := b.Conv(small(12, 24, 1, 1), tensor.Window{}).Concat(1, b).Conv(small(20, 36, 1, 1), tensor.Window{})
+	window.Groups, window.Stride = 8, nil
+	wide := p.batched(noise(3, 2, 8, 5, 28), 1).Conv(small(8, 8, 1, 1), tensor.Window{}).Conv(small(8, 1, 3, 3), window).Conv(small(8, 8, 1, 1), tensor.Window{})
 	x := p.batched(noise(2, 2, 33, 72), 2).LayerNorm(2, 1e-5)
 	y := x.MatMul(small(72, 40)).Gelu().MatMul(small(40, 72)).Add(x).LayerNorm(2, 1e-5).Mul(weights(72))
-	return p.output(c, c.Mean(2, 3), b.Softmax(1), y)
+	return p.output(c, c.Mean(2, 3), b.Softmax(1), wide, y)
 }
 
 func TestAttentionAndLayers(t *testing.T) {

@@ -42,6 +42,7 @@ type api struct {
 	set8, set16, set32, set32Strided                                  function
 
 	moduleLoad, moduleUnload, moduleGetFunction, moduleCountFunctions, moduleListFunctions function
+	libraryLoad, libraryUnload, libraryGetModule, moduleLoadingMode                        function
 	funcGetAttribute, funcSetAttribute, funcGetName, funcGetParamInfo, launchKernel        function
 
 	streamCreate, streamDestroy, streamQuery, streamWaitEvent                              function
@@ -87,6 +88,10 @@ func (cu *api) symbols() map[string]*function {
 		"cuMemsetD32Async":             &cu.set32,
 		"cuMemsetD2D32Async":           &cu.set32Strided,
 		"cuModuleLoadDataEx":           &cu.moduleLoad,
+		"cuLibraryLoadData":            &cu.libraryLoad,
+		"cuLibraryUnload":              &cu.libraryUnload,
+		"cuLibraryGetModule":           &cu.libraryGetModule,
+		"cuModuleGetLoadingMode":       &cu.moduleLoadingMode,
 		"cuModuleUnload":               &cu.moduleUnload,
 		"cuModuleGetFunction":          &cu.moduleGetFunction,
 		"cuModuleGetFunctionCount?":    &cu.moduleCountFunctions,

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/backend/native"
 	"github.com/troupe/troupe/internal/backend/sigguard"
+	compiled "github.com/troupe/troupe/internal/compile/kernel"
 )
 
 // Values of CUjit_option and CUfunction_attribute.
@@ -30,6 +31,8 @@ const (
 type program struct {
 	ctx    *context
 	module uintptr
+	// library, if set, owns the module.
+	library uintptr
 	// code stays alive, since a driver that loads lazily may come back to it.
 	code []byte
 	// entries is nil if there is no PTX to read.
@@ -44,7 +47,9 @@ func (c *context) Compile(src *driver.Source) (driver.Program, error) {
 	}
 	p := &program{ctx: c, code: img.code, prints: img.prints()}
 	// Loading PTX runs the driver's own compiler.
-	if sigguard.Do(func() { err = c.do(p.load) }); err != nil {
+	if sigguard.Do(func() {
+		err = c.do(func() error { return p.load(src.Name == compiled.Name && strings.HasPrefix(img.ptx, ".version")) })
+	}); err != nil {
 		return nil, err
 	}
 	if img.ptx != "" {
@@ -53,7 +58,31 @@ func (c *context) Compile(src *driver.Source) (driver.Program, error) {
 	return p, nil
 }
 
-func (p *program) load() error {
+// loadsLazily reports whether a library goes only to the contexts that ask for it, and not to other cards too.
+func (cu *api) loadsLazily() bool {
+	const lazy = 2
+	var mode int32
+	return cu.moduleLoadingMode.do(uintptr(unsafe.Pointer(&mode))) == nil && mode == lazy
+}
+
+// loadLibrary lets several threads compile at once, which loading a module does not.
+func (p *program) loadLibrary() error {
+	cu := p.ctx.cu
+	if err := cu.libraryLoad.do(uintptr(unsafe.Pointer(&p.library)), uintptr(unsafe.Pointer(&p.code[0])), 0, 0, 0, 0, 0, 0); err != nil {
+		return err
+	}
+	err := cu.libraryGetModule.do(uintptr(unsafe.Pointer(&p.module)), p.library)
+	if err != nil {
+		_ = cu.libraryUnload.do(p.library) // err says more
+	}
+	return err
+}
+
+// load takes one of the many kernels of tensor operations, or else one that may have a mistake to report.
+func (p *program) load(many bool) error {
+	if many && p.ctx.cu.loadsLazily() {
+		return p.loadLibrary()
+	}
 	log := make([]byte, 16<<10)
 	var pins runtime.Pinner
 	pins.Pin(&log[0])
@@ -70,7 +99,11 @@ func (p *program) load() error {
 }
 
 func (p *program) Close() error {
-	return p.ctx.release(func() error { return cmp.Or(p.ctx.chains.forget(p.ctx.cu), p.ctx.cu.moduleUnload.do(p.module)) })
+	unload, handle := &p.ctx.cu.moduleUnload, p.module
+	if p.library != 0 {
+		unload, handle = &p.ctx.cu.libraryUnload, p.library
+	}
+	return p.ctx.release(func() error { return cmp.Or(p.ctx.chains.forget(p.ctx.cu), unload.do(handle)) })
 }
 
 type kernel struct {

@@ -72,7 +72,7 @@ func target(arch int) (version, card string) {
 	case arch == 90:
 		return "8.0", "90a"
 	case arch > 90:
-		return "7.8", "90"
+		return "8.0", "90"
 	case arch >= 80:
 		return "7.0", "80"
 	case arch >= 75:
@@ -111,9 +111,20 @@ func PTX(k *kernel.Kernel) []byte {
 	for i := range k.Buffers {
 		p.line("ld.param.u64 %%b%d, [b%[1]d]; cvta.to.global.u64 %%b%[1]d, %%b%[1]d", i)
 	}
+	p.warm()
 	p.body(k.Body)
 	p.WriteString("ret;\n}\n")
 	return []byte(p.String())
+}
+
+// warm has the grid's first thread ask for constants that the kernel would otherwise wait for at its end.
+func (p *ptx) warm() {
+	for i, b := range p.Buffers {
+		if b.Warm > 0 {
+			p.line("mov.u32 %%t0, %%ctaid.x; mov.u32 %%t1, %%tid.x; or.b32 %%t0, %%t0, %%t1; setp.eq.s32 %%p0, %%t0, 0")
+			p.line("@%%p0 cp.async.bulk.prefetch.L2.global [%%b%d], %d", i, b.Warm)
+		}
+	}
 }
 
 func (p *ptx) line(format string, args ...any) { fmt.Fprintf(p, format+";\n", args...) }

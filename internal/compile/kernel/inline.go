@@ -45,8 +45,10 @@ func listed(prefix string, first, n int) string {
 	return "{" + strings.Join(names, ", ") + "}"
 }
 
-// Settle says that no kernel ever writes a buffer.
-func (b *Builder) Settle(buffer int) { b.kernel.Buffers[buffer].Constant = true }
+// Settle says that no kernel ever writes a buffer, of which so many bytes are worth asking for ahead of need.
+func (b *Builder) Settle(buffer, warm int) {
+	b.kernel.Buffers[buffer].Constant, b.kernel.Buffers[buffer].Warm = true, warm
+}
 
 // Reside has the assembler leave room for so many groups in a multiprocessor's registers.
 func (b *Builder) Reside(groups int) { b.kernel.Resident = groups }
@@ -59,6 +61,9 @@ func (b *Builder) AwaitEarlier() {
 		b.perform(".reg .pred %may_start_early; griddepcontrol.wait; griddepcontrol.launch_dependents")
 	}
 }
+
+// Here returns v as a value of the current block, so that no load that depends on it is moved out of a condition.
+func (b *Builder) Here(v Value) Value { return b.Var(v).Get() }
 
 // Swap returns v as lane ^ gap of the warp has it.
 func (v Value) Swap(gap int) Value { return v.b.effect(Shuffle, v.Type(), uint32(gap), v) }

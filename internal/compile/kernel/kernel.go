@@ -105,6 +105,8 @@ type Buffer struct {
 	Written bool
 	// Constant is set if no earlier kernel writes it either.
 	Constant bool
+	// Warm is the bytes of a constant that are to be brought into the cache as the kernel starts.
+	Warm int
 }
 
 // Kernel is a description. Its arguments are the buffers, and then the scalars.

@@ -125,12 +125,6 @@ func (b *Builder) CopyBulk(to Slot, from Site, bytes Value, g Gate) {
 		from.Index, from.Mask, to.At, bytes, g.At)
 }
 
-// Prefetch starts to bring bytes into the cache that all multiprocessors share, where the mask is true.
-func (b *Builder) Prefetch(from Site, bytes Value) {
-	source, src := b.address(from)
-	b.performOn(from.Buffer, fmt.Sprintf("%s@$1 cp.async.bulk.prefetch.L2.global %s, $2", source, src), from.Index, from.Mask, bytes)
-}
-
 // Publish shows the tensor cores and the copy engine what the thread has written to shared memory, or seen there.
 func (b *Builder) Publish() { b.perform("fence.proxy.async.shared::cta") }
 

@@ -74,18 +74,36 @@ func (c *compiler) attention(n *ops.Node) {
 	if c.arch() < 80 {
 		a.stages = 1
 	}
-	for a.warps > 1 && a.weightsAt()+a.weightsBytes() > c.device.Limits.LocalMemory {
+	for a.warps > 1 && a.sharedBytes() > c.device.Limits.LocalMemory {
 		a.warps /= 2
 	}
-	a.generator = c.start(n.Kernel, a.warps*warpSize)
-	a.Share((a.weightsAt() + a.weightsBytes()) / 4)
-	heads, tiles := ir.Product(n.Shape[:len(n.Shape)-2]), a.queries.CeilDiv(ir.Int(a.warps*warpQueries))
-	place := a.peelOff(a.Group(), tiles)
-	a.DismissFrom(a.Size(heads.Mul(tiles)))
+	// Where there are heads enough, larger groups fetch each key less often.
+	heads, large := ir.Product(n.Shape[:len(n.Shape)-2]), *a
+	large.warps *= 2
+	plenty := ir.Int(a.warps * warpQueries).Less(a.queries).Min(ir.Int(2 * c.device.Limits.ComputeUnits).AtMost(large.tiles().Mul(heads)))
+	if 2*large.sharedBytes() > c.device.Limits.LocalMemory || min(a.k.pitch, a.v.pitch)*a.tileKeys < large.warps*warpSize*(chunkBytes+4) || a.v.size > 64 || knob("small") {
+		plenty = nil
+	}
+	a.describe(c, heads, plenty.Not())
+	large.describe(c, heads, plenty)
+}
+
+func (a *attention) tiles() *ir.Expr { return a.queries.CeilDiv(ir.Int(a.warps * warpQueries)) }
+
+func (a *attention) describe(c *compiler, heads, chosen *ir.Expr) {
+	if chosen == nil {
+		return
+	}
+	a.generator = c.start(a.result.Kernel, a.warps*warpSize)
+	if a.Share(a.sharedBytes() / 4); a.v.size <= 64 {
+		a.Reside(16 / a.warps)
+	}
+	groups, place := heads.Mul(a.tiles()), a.peel(a.tiles())
+	a.DismissFrom(a.Size(groups))
 	a.head = within(place[1], heads)
 	a.seat, a.gaps = a.seatInWarp(a.precision)
 	a.attend(place[0].Times(a.warps * warpQueries))
-	a.launch(n.Kernel.Name, heads.Mul(tiles))
+	a.launch(a.result.Kernel.Name, chosen.If(groups, nil))
 }
 
 // Shared memory has the queries, each stage's keys and values, and without tensor cores each warp's weights.
@@ -95,11 +113,11 @@ func (a *attention) weightsAt() int  { return a.stagesAt() + a.stages*a.stageByt
 
 func (a *attention) weightsPitch() int { return 4*a.tileKeys + chunkBytes }
 
-func (a *attention) weightsBytes() int {
+func (a *attention) sharedBytes() int {
 	if a.precision != ir.F32 {
-		return 0
+		return a.weightsAt()
 	}
-	return a.warps * warpQueries * a.weightsPitch()
+	return a.weightsAt() + a.warps*warpQueries*a.weightsPitch()
 }
 
 func pitched(base kernel.Slot, pitch int) tileReader {
@@ -159,21 +177,32 @@ func (a *attention) attend(top value) {
 		a.Barrier()
 		turn = turn.Plus(-ahead)
 		a.If(a.Int(-1).Less(turn).And(first.Less(a.Size(a.queries))), func() {
-			logits := a.logits(a.multiplyKeys(warp, stageOf(turn)), first, turn.Times(a.tileKeys))
-			update(r.sums, func(sums [][]value) {
-				a.multiplyValues(a.soften(r, logits, sums[0]), warp, stageOf(turn).Plus(a.tileKeys*a.k.pitch), sums[0])
-			})
+			// absorb takes in so many keys of the tile.
+			absorb := func(from value, count int) {
+				tile := stageOf(turn)
+				keys, values := kernel.Slot{At: tile.At.Add(from.Times(a.k.pitch)), Offset: tile.Offset}, kernel.Slot{At: tile.At.Add(from.Times(a.v.pitch)), Offset: tile.Offset + a.tileKeys*a.k.pitch}
+				logits := a.logits(a.multiplyKeys(warp, keys, count), first, a.Here(turn.Times(a.tileKeys).Add(from)), count < a.tileKeys)
+				update(r.sums, func(sums [][]value) { a.multiplyValues(a.soften(r, logits, sums[0]), warp, values, sums[0]) })
+			}
+			// A whole tile needs no masks, and the last is often short.
+			const piece = 16
+			left := a.Size(a.keys).Sub(turn.Times(a.tileKeys))
+			short := left.Less(a.Int(int64(a.tileKeys)))
+			a.If(short.Not(), func() { absorb(a.Int(0), a.tileKeys) })
+			if _, whole := a.keys.Over(ir.Int(a.tileKeys)); !whole {
+				a.LoopTo(short.Select(left.Plus(piece-1).Shr(a.Int(4)), a.Int(0)), ir.Int(a.tileKeys/piece), func(i value) { absorb(i.Times(piece), piece) })
+			}
 		})
 		a.Barrier()
 	})
 	a.conclude(r, first)
 }
 
-// multiplyKeys returns a thread's scores for a tile of keys, in the order of the tensor cores.
-func (a *attention) multiplyKeys(warp value, tile kernel.Slot) []value {
+// multiplyKeys returns a thread's scores for so many keys, in the order of the tensor cores.
+func (a *attention) multiplyKeys(warp value, tile kernel.Slot, count int) []value {
 	queries, keys := pitched(kernel.Slot{At: warp.Times(warpQueries * a.q.pitch)}, a.q.pitch), pitched(tile, a.k.pitch)
 	size, _ := a.scores.Inner()[0].Fixed()
-	scores := [][]value{slices.Repeat([]value{a.Float(0)}, a.tileKeys/2)}
+	scores := [][]value{slices.Repeat([]value{a.Float(0)}, count/2)}
 	if a.precision != ir.F32 {
 		for chunk := 0; chunk*8 < size; chunk += 2 {
 			a.addFragments(a.precision, [][]value{a.rowFragments(queries, 0, chunk)}, keys, chunk, scores)
@@ -181,12 +210,12 @@ func (a *attention) multiplyKeys(warp value, tile kernel.Slot) []value {
 		return scores[0]
 	}
 	const unroll = 4
-	sums := a.zeros(1, a.tileKeys/2)
+	sums := a.zeros(1, count/2)
 	a.Loop(ir.Int((size+4*unroll-1)/(4*unroll)), func(turn value) {
 		update(sums, func(scores [][]value) {
 			for i := range unroll {
 				chunk := turn.Times(unroll).Plus(i)
-				a.addFloats(queries, a.seat, chunk, a.columnFloats(keys, a.seat, chunk, a.tileKeys/4), scores)
+				a.addFloats(queries, a.seat, chunk, a.columnFloats(keys, a.seat, chunk, count/4), scores)
 			}
 		})
 	})
@@ -199,8 +228,8 @@ func (a *attention) queryAt(first value, i int) (index, value) {
 	return a.clamped(query, a.queries), query.Below(a.Size(a.queries))
 }
 
-// logits applies to scores whatever the graph does, and hides the keys past the last.
-func (a *attention) logits(scores []value, firstQuery, firstKey value) []value {
+// logits applies to scores whatever the graph does, and if masked hides the keys past the last.
+func (a *attention) logits(scores []value, firstQuery, firstKey value, masked bool) []value {
 	logits, head := a.result.Args[0], a.unravel(a.head, a.result.Shape[:len(a.result.Shape)-2])
 	scale := a.Float(1)
 	for _, factor := range a.scales {
@@ -208,12 +237,13 @@ func (a *attention) logits(scores []value, firstQuery, firstKey value) []value {
 	}
 	for i, score := range scores {
 		query, _ := a.queryAt(firstQuery, i/2%2)
-		key := firstKey.Add(a.seat.quarter.Times(2)).Plus(i/4*8 + i%2)
-		live := key.Below(a.Size(a.keys))
+		first, apart := firstKey.Add(a.seat.quarter.Times(2)), i/4*8+i%2
+		key := index{offset: ir.Int(apart)}.plus(ir.One, (&atom{v: first, extent: a.keys.Sub(ir.Int(apart))}).index())
+		live := first.Plus(apart).Below(a.Size(a.keys)).Or(a.Bool(!masked))
 		if a.scales != nil {
 			score = score.Mul(scale)
 		}
-		at := append(slices.Clone(head), query, index{}, within(key, a.keys))
+		at := append(slices.Clone(head), query, index{}, key)
 		logit := a.evaluate(logits, point{narrow(at, logits), live, map[*ops.Node]element{a.scores: kernel.Float32(score)}})
 		scores[i] = live.Select(logit.Lo, a.Float(math.Inf(-1)))
 	}
@@ -258,7 +288,7 @@ func (a *attention) multiplyValues(weights []value, warp value, tile kernel.Slot
 		a.multiplyValuesPlainly(weights, warp, lines, sums[:(size+15)/16*8])
 		return
 	}
-	for key := 0; key < a.tileKeys; key += 16 {
+	for key := 0; key < 2*len(weights); key += 16 {
 		// Sums are laid out as the next multiplication wants its first operand.
 		var halves []element
 		for _, w := range weights[key/2:][:8] {
@@ -281,11 +311,12 @@ func (a *attention) multiplyValuesPlainly(weights []value, warp value, lines til
 		a.PutWords(kernel.Slot{At: slot.At.Add(a.seat.quarter.Times(8)), Offset: slot.Offset}, weights[i], weights[i+1])
 	}
 	a.SyncWarp()
+	defer a.SyncWarp()
 	carried := [][]kernel.Variable{nil}
 	for _, sum := range sums {
 		carried[0] = append(carried[0], a.Var(sum))
 	}
-	a.Loop(ir.Int(a.tileKeys/8), func(turn value) {
+	a.Loop(ir.Int(len(weights)/4), func(turn value) {
 		update(carried, func(sums [][]value) {
 			for half := range 2 {
 				chunk := turn.Times(2).Plus(half)

@@ -28,11 +28,10 @@ func (c *compiler) precisionOf(n *ops.Node, operands ...*ops.Node) ir.Precision 
 // tuned adds a product and its epilogue for an NVIDIA card: a kernel for each of a few tilings, of which a
 // run's shapes choose one.
 func (c *compiler) tuned(n *ops.Node) {
-	p, precision := c.asProduct(n), c.precisionOf(n, n.Args...)
-	planar, packed := *p, -1
+	p, precision, packed := c.asProduct(n), c.precisionOf(n, n.Args...), -1
 	w := c.weightsOf(p, &p.columns)
 	if w == nil {
-		if w = c.weightsOf(p, &p.rows); w != nil {
+		if w = c.weightsOf(p, &p.rows); w != nil && len(w.lines) >= threadRun {
 			p.rows, p.columns = p.columns, p.rows
 		}
 	}
@@ -40,123 +39,117 @@ func (c *compiler) tuned(n *ops.Node) {
 	if w != nil && len(w.lines) >= threadRun {
 		p.columns.packed = c.pack(p, w, precision)
 		packed = p.columns.packed.value
-		for _, s := range []*side{&planar.rows, &planar.columns} {
-			if s.operand == p.columns.operand {
-				s.packed = p.columns.packed
-			}
-		}
 	}
-	c.once(n.Kernel, packed, func() { c.alternatives(c.shortlist(p, precision), &planar) })
-}
-
-// gathers finds out, by a trial, whether an operand cannot be copied as it is.
-func (c *compiler) gathers(p *product, precision ir.Precision) bool {
-	g, m := c.startEarly(p.Kernel, warpgroup), &matrices{product: p, tiling: tiling{height: band, width: band}, precision: precision}
-	return g.stageBoth(m, g.cornerOf(m, g.Group()), g.Lane(), kernel.Slot{At: g.Int(0)}, crew{warpgroup, g.Lane()}) != nil
-}
-
-// alternatives adds the kernels of a list. The one that all GPUs have wants the product as its result lies in memory.
-func (c *compiler) alternatives(list []*matrices, planar *product) {
-	for i, m := range list {
-		chosen := ir.One
-		for j, other := range list {
-			if j < i {
+	c.once(n.Kernel, packed, func() {
+		list := c.shortlist(matrices{product: p, precision: precision, traits: c.traitsOf(p, precision)})
+		for i, m := range list {
+			chosen := ir.One
+			for _, other := range list[:i] {
 				chosen = chosen.Min(c.cost(m).Less(c.cost(other)))
-			} else if j > i {
+			}
+			for _, other := range list[i+1:] {
 				chosen = chosen.Min(c.cost(m).AtMost(c.cost(other)))
 			}
+			switch m.method {
+			case bySlices:
+				c.tiles(p, chosen)
+			case byWarps:
+				c.warps(m, chosen)
+			default:
+				c.wgmma(m, chosen)
+			}
 		}
-		switch m.method {
-		case bySlices:
-			c.tiles(planar, chosen)
-		case byWarps:
-			c.warps(m, chosen)
-		default:
-			c.wgmma(m, chosen)
-		}
-	}
+	})
 }
 
-// cost estimates a kernel's time in clocks. The numbers are fitted to an H100.
+func (c *compiler) traitsOf(p *product, precision ir.Precision) traits {
+	// A trial finds out whether the operands can be copied as they are.
+	g, m := c.startEarly(p.Kernel, warpgroup), &matrices{product: p, tiling: tiling{height: band, width: band}, precision: precision}
+	puts := g.stageBoth(m, g.cornerOf(m, g.Group()), g.Lane(), kernel.Slot{At: g.Int(0)}, crew{warpgroup, g.Lane()})
+	return traits{p.columns.packed != nil, puts != nil, slices.ContainsFunc(c.members[p.Kernel], func(n *ops.Node) bool {
+		return n != p.Node && slices.ContainsFunc(n.Args, func(x *ops.Node) bool { x = x.Source(); return x != nil && x.Stored() && x.Kind != ops.Constant })
+	})}
+}
+
+// possible reports whether m's tiling can compute its product.
+func (m *matrices) possible() bool {
+	if m.method == bySlices {
+		return !m.packed
+	}
+	// Lines that are gathered are shared out by their bits, and a lone warp has no registers for many.
+	return (m.packed || bits.OnesCount(uint(m.width)) == 1) && (!m.gathers || m.crews == 1 || m.down*m.width > band || m.height <= 32)
+}
+
+// cost estimates a kernel's time in nanoseconds.
 func (c *compiler) cost(m *matrices) *ir.Expr {
-	units, area := ir.Int(c.device.Limits.ComputeUnits), m.height*m.width
-	each := m.tiles().CeilDiv(units)
-	// A step and an epilogue take so long when a multiprocessor is kept busy, and at least so long in any case.
-	step, leastStep := max(area/32, m.stageBytes()/52), 200
-	finish, leastFinish := area/16, 1200+area/12
-	switch {
-	case m.method == bySlices:
+	units, t := ir.Int(c.device.Limits.ComputeUnits), m.timing
+	if m.method == bySlices {
+		// It alone shares a depth out among groups.
 		panels := m.depth.CeilDiv(ir.Int(maxPanel))
-		return m.tiles().Mul(panels).CeilDiv(units).Mul(ir.Int(1100)).Add(panels.Min(ir.Int(6)).Mul(ir.Int(600))).Add(ir.Int(1000))
-	case m.precision == ir.F32:
-		step = area/4 + m.stageBytes()/20
-		leastStep = 300 + step*max(128/(m.down*m.width), 1)*5/4
-	case m.method == byWarps:
-		step = area/20 + m.stageBytes()/64
+		return m.tiles().Mul(panels).CeilDiv(units).Mul(ir.Int(750)).Add(ir.Int(6000))
 	}
-	if m.resident == 1 {
-		finish = leastFinish
+	if m.gathers && m.precision == ir.F32 {
+		t.sharedStep += 3 * m.height
+	} else if m.gathers {
+		t.sharedStep += [...]int{byWarps: 14, byWarpgroups: 7}[m.method] * m.height
 	}
-	busy := each.Mul(m.steps().Mul(ir.Int(step)).Add(ir.Int(finish)))
-	return busy.Max(each.CeilDiv(ir.Int(m.resident)).Mul(m.steps().Mul(ir.Int(max(step, leastStep))).Add(ir.Int(leastFinish))))
-}
-
-type shortlistKey struct {
-	batch, rows, columns, depth *ir.Expr
-	precision                   ir.Precision
-	packed, gathers             bool
+	// An epilogue waits for its loads if they are masked, or if its sums leave few registers for them.
+	if columns, _ := m.columns.size.Fixed(); m.adds && (m.width >= 192 || columns > m.width && columns%m.width != 0) {
+		t.sharedTile += (t.sharedTile + t.tile) * 2 / 3
+	}
+	each := m.tiles().CeilDiv(units)
+	shared := each.Mul(m.steps().Mul(ir.Int(t.sharedStep)).Add(ir.Int(t.sharedTile)))
+	return shared.Add(each.CeilDiv(ir.Int(m.resident)).Mul(m.turns().Mul(ir.Int(t.turn)).Add(ir.Int(t.tile))))
 }
 
 // mostTilings bounds the kernels that are compiled for one product.
-const mostTilings = 4
+const mostTilings = 5
 
-// shortlist returns the tilings that together lose the least against the best, over a range of likely sizes.
-func (c *compiler) shortlist(p *product, precision ir.Precision) (list []*matrices) {
-	key := shortlistKey{p.batch.size, p.rows.size, p.columns.size, p.depth, precision, p.columns.packed != nil, c.gathers(p, precision)}
-	if c.shortlists[key] == nil {
-		// Lines that are gathered are shared out by their bits, and a lone warp has no registers for many.
-		all := slices.DeleteFunc(slices.Clone(tilings(c.device, precision)), func(t tiling) bool {
-			return !key.packed && bits.OnesCount(uint(t.width)) > 1 || key.gathers && t.crews > 1 && t.down*t.width == band && t.height > 16
-		})
-		if at := slices.IndexFunc(all, func(t tiling) bool { return t.String() == Forced }); at >= 0 {
-			all = all[at : at+1]
+// shortlist returns a product with the tilings that together lose the least against the best, over a range of likely sizes.
+func (c *compiler) shortlist(m matrices) []*matrices {
+	var all []*matrices
+	for _, m.tiling = range tilings(c.device, m.precision) {
+		if m.possible() && m.tiling.String() == Forced {
+			return []*matrices{&m}
+		} else if m.possible() {
+			all = append(all, new(m))
 		}
-		c.shortlists[key] = leastRegret(all, c.sampleCosts(matrices{product: p, precision: precision, gathers: key.gathers}, all))
 	}
-	for _, t := range c.shortlists[key] {
-		list = append(list, &matrices{p, t, precision, key.gathers})
-	}
-	return list
+	return leastRegret(all, c.sampleCosts(all))
 }
 
 // sampleCosts returns each tiling's costs, with sizes that are not fixed from a few tiles to many for each multiprocessor.
-func (c *compiler) sampleCosts(m matrices, all []tiling) [][]float64 {
-	costs := make([][]float64, len(all))
-	for _, size := range []int{50, 128, 200, 400, 800, 1500, 2500, 4096, 6500, 12_000, 25_000, 100_000, 400_000} {
-		sample, varies := *m.product, false
+func (c *compiler) sampleCosts(all []*matrices) [][]float64 {
+	costs, p := make([][]float64, len(all)), all[0].product
+	// Rows that are the pixels of a batch come in multiples of a picture's.
+	sizes, picture := []int{16, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 32_768}, 1
+	for _, size := range p.rows.shape {
+		if n, fixed := size.Fixed(); fixed {
+			picture *= n
+		}
+	}
+	if picture > 1 {
+		sizes = []int{1, 2, 4, 8, 16, 32, 64}
+	}
+	for _, size := range sizes {
+		sample, next := *p, size*picture
 		for _, e := range []**ir.Expr{&sample.rows.size, &sample.columns.size, &sample.batch.size, &sample.depth} {
-			if _, fixed := (*e).Fixed(); fixed {
-				continue
+			if _, fixed := (*e).Fixed(); !fixed {
+				*e, next = ir.Int(next), min(next, 128)
 			}
-			if *e = ir.Int(size); varies {
-				*e = ir.Int(min(size, 128))
-			}
-			varies = true
 		}
-		for i, t := range all {
-			cost, _ := c.cost(&matrices{&sample, t, m.precision, m.gathers}).Constant()
-			costs[i] = append(costs[i], max(cost, 1))
-		}
-		if !varies {
-			break
+		for i, m := range all {
+			cost, _ := c.cost(&matrices{&sample, m.tiling, m.precision, m.traits}).Constant()
+			// Any kernel takes some time to start.
+			costs[i] = append(costs[i], cost+2000)
 		}
 	}
 	return costs
 }
 
 // leastRegret adds the tiling that helps most, until none is worth its time in the driver's compiler.
-func leastRegret(all []tiling, costs [][]float64) (picked []tiling) {
-	const worthwhile = 0.015
+func leastRegret(all []*matrices, costs [][]float64) (picked []*matrices) {
+	const worthwhile = 0.007
 	best := slices.Repeat([]float64{math.MaxFloat32}, len(costs[0]))
 	for len(picked) < mostTilings {
 		pick, most := -1, worthwhile

@@ -18,8 +18,8 @@ func fragment(sums []kernel.Variable, lower bool, i int) value {
 	return sums[at].Get()
 }
 
-// epilogue finishes a thread's sums. Those of blocks[i] are in its row + i × apart and 8 further down, from the column left on.
-func (g *generator) epilogue(m *matrices, batch spot, seat seatInTile, left value, apart int, blocks [][]kernel.Variable) {
+// epilogue finishes a thread's sums. Those of blocks[i] are in its row + 16 × i and 8 further down, from the column left on.
+func (g *generator) epilogue(m *matrices, batch spot, seat seatInTile, left value, blocks [][]kernel.Variable) {
 	// No load may pass a store, so several runs are computed before any is stored.
 	const together = 8
 	g.run = threadRun
@@ -33,7 +33,7 @@ func (g *generator) epilogue(m *matrices, batch spot, seat seatInTile, left valu
 	for first := 0; first < len(blocks[0]); first += band / 2 {
 		columns := g.columnsOf(m, left.Shr(g.Int(3)).Add(seat.quarter), 2*first)
 		for i := 0; i < 2*len(blocks) && columns != nil; i++ {
-			number := seat.row.Plus(i/2*apart + i%2*8)
+			number := seat.row.Plus(8 * i)
 			row, cells := g.spotAt(&m.rows, g.clamped(number, m.rows.size), g.Bool(true)), make([]cell, threadRun)
 			for j, column := range columns {
 				flat, live := m.result(batch, row, column)
@@ -49,25 +49,15 @@ func (g *generator) epilogue(m *matrices, batch spot, seat seatInTile, left valu
 }
 
 // columnsOf returns the run of columns that begins at threadRun × run + offset, or nil if there can be none.
-// Where runs are whole, all bands of a row are at fixed distances from one address.
 func (g *generator) columnsOf(m *matrices, run value, offset int) (columns []spot) {
 	size := m.columns.size
 	if size.AtMost(ir.Int(offset)) == ir.One {
 		return nil
 	}
-	runs, whole := size.Sub(ir.Int(offset)).Over(ir.Int(threadRun))
-	_, fixed := size.Fixed()
+	_, even := size.Over(ir.Int(m.width))
 	for i := range threadRun {
-		if !whole || !fixed {
-			place, live := g.along(size, run, index{offset: ir.Int(offset / threadRun)}, threadRun, i)
-			columns = append(columns, g.spotAt(&m.columns, place, live))
-			continue
-		}
-		live := run.Below(g.Size(runs))
-		if _, even := size.Over(ir.Int(m.width)); even {
-			live = g.Bool(true)
-		}
-		columns = append(columns, g.spotAt(&m.columns, index{offset: ir.Int(offset + i)}.plus(ir.Int(threadRun), within(run, runs)), live))
+		place, live := g.along(size, run, index{offset: ir.Int(offset / threadRun)}, threadRun, i)
+		columns = append(columns, g.spotAt(&m.columns, place, live.Or(g.Bool(even))))
 	}
 	return columns
 }

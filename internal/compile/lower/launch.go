@@ -75,10 +75,20 @@ func (g *generator) buffer(v int, mode ledger.Mode) int {
 			"a tensor of %v has more than %d elements", def.Shape, ir.MaxElements)
 		g.numbers[v] = g.Tensor(def.Type, mode&ledger.Write != 0)
 		if g.uses[g.numbers[v]] = (ir.Use{Value: v, Mode: mode}); def.Role == ir.Constant && g.Warps {
-			g.Settle(g.numbers[v])
+			g.Settle(g.numbers[v], g.c.warmth(def))
 		}
 	}
 	return g.numbers[v]
+}
+
+// warmth returns how many bytes of a constant are fetched early: all of a bias or a scale, on cards that can.
+func (c *compiler) warmth(constant *ir.Value) int {
+	const most = 32 << 10
+	count, _ := ir.Product(constant.Shape).Fixed()
+	if size := count * constant.Type.Size(); c.arch() >= 90 && size <= most && !knob("cold") {
+		return size &^ (ir.Alignment - 1)
+	}
+	return 0
 }
 
 func (g *generator) read(v int, at, mask value) element {

@@ -23,11 +23,10 @@ type compiler struct {
 	sources map[string]*driver.Source
 	checked map[*ir.Expr]bool
 	// packing makes the constants in filled, by their values.
-	packing    errgroup.Group
-	filled     map[int]*[]byte
-	packs      map[packKey]*packed
-	shortlists map[shortlistKey][]tiling
-	layers     map[string]*layer
+	packing errgroup.Group
+	filled  map[int]*[]byte
+	packs   map[packKey]*packed
+	layers  map[string]*layer
 }
 
 // Graph returns a sealed graph with kernels in place of its operations, after running the passes.
@@ -44,7 +43,7 @@ func Graph(g *ir.Graph, device *driver.Info, passes []ops.Pass) (*ir.Graph, erro
 	c := &compiler{
 		Copier: ir.NewCopier(p.Graph), device: device, homes: map[*ops.Node]int{}, members: map[*ops.Node][]*ops.Node{},
 		sources: map[string]*driver.Source{}, checked: map[*ir.Expr]bool{}, filled: map[int]*[]byte{}, packs: map[packKey]*packed{},
-		shortlists: map[shortlistKey][]tiling{}, layers: map[string]*layer{},
+		layers: map[string]*layer{},
 	}
 	c.To.Checks = slices.Clone(g.Checks)
 	settled := c.settle(p.Nodes)

@@ -106,11 +106,3 @@ func encode(dst []byte, floats []float32, precision ir.Precision) error {
 func (p *packed) first(batch, step, line value) value {
 	return batch.Times(p.steps).Add(step).Times(p.lines).Add(line).Times(lineBytes / p.t.Size())
 }
-
-// unpack returns a float32 weight, or zero.
-func (g *generator) unpack(p *packed, batch, column, k index, live value) value {
-	step, line := g.divide(k, ir.Int(band))
-	c := g.emit(column)
-	inBand := c.And(g.Int(band - 1))
-	return g.read(p.value, p.first(g.emit(batch), g.emit(step), c.Sub(inBand).Add(g.emit(line))).Add(inBand.Xor(g.Int(1))), live).Lo
-}

@@ -107,10 +107,7 @@ func (p *product) coordinates(spots ...spot) []index {
 
 // factor returns an element of the operand of s, or zero.
 func (g *generator) factor(p *product, batch, s spot, k index, live value) value {
-	if live = batch.live.And(s.live).And(live); s.packed != nil {
-		return g.unpack(s.packed, batch.place, s.place, k, live)
-	}
-	return g.atOrZero(s.operand, g.operandAt(p, batch, s, k), live).Lo
+	return g.atOrZero(s.operand, g.operandAt(p, batch, s, k), batch.live.And(s.live).And(live)).Lo
 }
 
 // result returns the place of an element of the product, and whether there is one.

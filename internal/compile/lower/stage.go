@@ -74,12 +74,18 @@ func (g *generator) stage(s staging, by crew) (async bool, puts []func()) {
 
 // along returns the ith of the n elements of chunk number chunks + chunk, on an axis of a size, and whether it is inside.
 func (g *generator) along(size *ir.Expr, chunks value, chunk index, n, i int) (index, value) {
-	number := chunks.Add(g.emit(chunk))
-	if whole, ok := size.Over(ir.Int(n)); ok {
-		return index{offset: ir.Int(i)}.plus(ir.Int(n), within(number, whole)), number.Below(g.Size(whole))
+	whole, even := size.Over(ir.Int(n))
+	if !even {
+		place := chunks.Add(g.emit(chunk)).Times(n).Plus(i)
+		return within(place, size), place.Below(g.Size(size))
 	}
-	place := number.Times(n).Plus(i)
-	return within(place, size), place.Below(g.Size(size))
+	// A fixed distance stays out of the atom, so that it ends up in the instruction.
+	var apart *ir.Expr
+	if chunk.offset.Less(whole) == ir.One {
+		apart, chunk.offset = chunk.offset, nil
+	}
+	number, left := chunks.Add(g.emit(chunk)), whole.Sub(apart)
+	return index{offset: apart.Mul(ir.Int(n)).Add(ir.Int(i))}.plus(ir.Int(n), within(number, left)), number.Below(g.Size(left))
 }
 
 // swizzled returns the slot of a chunk in a tile of lines that begins at base.

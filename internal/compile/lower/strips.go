@@ -40,21 +40,45 @@ func innermost(n *ops.Node) *ir.Expr {
 	return ir.One
 }
 
+// mostTaps bounds a window that is unrolled.
+const mostTaps = 49
+
 // windowed reports whether reductions are pooling or a depthwise convolution, over channels that lie together.
 func (c *compiler) windowed(root *ops.Node, reductions []*ops.Node) bool {
-	const mostTaps = 49
 	taps, fixed := ir.Product(reductions[0].Inner()).Fixed()
 	return root.Planes != nil && c.runFor(root, innermost(root)) > 1 && reductions[0].Size() == root.Size() && fixed && taps*len(reductions) <= mostTaps
 }
 
+// abreast returns how many neighbouring pixels a thread takes, so that their windows share loads.
+func abreast(root *ops.Node, windows []*ops.Node) int {
+	if windows == nil || root.Planes == nil || knob("lone") {
+		return 1
+	}
+	width, _ := root.Shape[len(root.Shape)-1].Fixed()
+	taps, _ := ir.Product(windows[0].Inner()).Fixed()
+	for n := 4; n > 1; n /= 2 {
+		if _, whole := root.Planes[2].Over(ir.Int(n)); whole && width%n == 0 && width >= 7*n && n*taps*len(windows) <= mostTaps+1 {
+			return n
+		}
+	}
+	return 1
+}
+
 // strips adds a kernel in which a thread has a run of the root's elements, and goes over their windows, if any, unrolled.
 func (c *compiler) strips(root *ops.Node, windows []*ops.Node) {
-	run := c.runFor(root, innermost(root))
-	c.each(root, root.Size().FloorDiv(ir.Int(run)), func(g *generator, strip index, mask value) {
+	length, pixels := innermost(root), abreast(root, windows)
+	run := c.runFor(root, length)
+	c.each(root, root.Size().FloorDiv(ir.Int(run*pixels)), func(g *generator, strip index, mask value) {
 		g.run = run
-		cells := make([]cell, run)
+		first := index{}.plus(ir.Int(run), strip)
+		if pixels > 1 {
+			pixel, channels := g.divide(strip, length.FloorDiv(ir.Int(run)))
+			first = index{}.plus(ir.Int(run), channels).plus(length.Mul(ir.Int(pixels)), pixel)
+		}
+		cells := make([]cell, run*pixels)
 		for i := range cells {
-			cells[i] = cell{g.inOrder(index{offset: ir.Int(i)}.plus(ir.Int(run), strip)), mask, mask, map[*ops.Node]element{}}
+			place := first.plus(ir.One, index{offset: length.Mul(ir.Int(i / run)).Add(ir.Int(i % run))})
+			cells[i] = cell{g.inOrder(place), mask, mask, map[*ops.Node]element{}}
 		}
 		for _, r := range windows {
 			taps, _ := ir.Product(r.Inner()).Fixed()

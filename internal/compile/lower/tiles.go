@@ -36,7 +36,7 @@ func (c *compiler) tiles(p *product, chosen *ir.Expr) {
 	root, n, panel := p.Kernel, p.Node, maxPanel
 	if depth, fixed := p.depth.Fixed(); fixed && depth < maxPanel {
 		panel = max((depth+15)/16*16, 16)
-	} else if taps := ir.Product(p.Inner()[min(1, len(p.Inner())):]); (taps == ir.Int(3) || taps == ir.Int(9)) && !p.channelsInnermost() && p.rows.packed == nil && p.columns.packed == nil {
+	} else if taps := ir.Product(p.Inner()[min(1, len(p.Inner())):]); (taps == ir.Int(3) || taps == ir.Int(9)) && !p.channelsInnermost() {
 		// Each thread then loads the same taps in every turn, and works out their places and masks once.
 		panel = 9 * loaders
 	}
@@ -116,7 +116,7 @@ func (g *generator) multiply(p *product, batch spot, corner [2]value, first valu
 			// Neighbouring threads load neighbours in memory.
 			loader, place := lane.DivMod(g.Int(tile))
 			apart, step := loads, 1
-			if s.packed == nil && s.operand.FastAxis() >= len(p.Shape) {
+			if s.operand.FastAxis() >= len(p.Shape) {
 				place, loader = lane.DivMod(g.Int(loaders))
 				apart, step = 1, loaders
 			}

@@ -26,6 +26,7 @@ type tiling struct {
 	down, resident int
 	// Each of the crews has so many stages.
 	stages, crews int
+	timing
 }
 
 func (t tiling) String() string {
@@ -34,45 +35,75 @@ func (t tiling) String() string {
 
 func (t tiling) stageBytes() int { return (t.height + t.width) * lineBytes }
 
-// sums returns how many a thread of a warpgroup has.
-func (t tiling) sums() int { return t.height * t.width / t.down / warpgroup }
+// timing is what a tiling takes on an H100, in nanoseconds: for each step and each tile of those that share a
+// multiprocessor, and on top of that for each turn and each tile of those that follow one another there. The
+// numbers are least-squares fits to the products of encoders and convolutional networks at batches of 1 to 32.
+type timing struct{ sharedStep, sharedTile, turn, tile int }
 
-const registersOfUnit = 1 << 16
+func ofWarps(height, width, down, resident, stages, crews int, t timing) tiling {
+	return tiling{byWarps, height, width, down, resident, stages, crews, t}
+}
+
+func ofWarpgroups(height, width, resident, stages int, t timing) tiling {
+	return tiling{byWarpgroups, height, width, height / blockRows, resident, stages, 1, t}
+}
 
 var (
 	slicesTiling = tiling{method: bySlices, height: tile, width: tile, resident: 2, crews: 1}
-	warpTilings  = []tiling{
-		{byWarps, 32, 32, 2, 6, 4, 1}, {byWarps, 64, 64, 2, 4, 3, 1}, {byWarps, 128, 32, 4, 3, 3, 1}, {byWarps, 128, 64, 2, 3, 3, 1},
-		{byWarps, 32, 32, 1, 3, 2, 4}, {byWarps, 32, 32, 1, 1, 3, 8}, {byWarps, 32, 32, 2, 2, 3, 4}, {byWarps, 16, 32, 1, 2, 4, 4}, {byWarps, 16, 32, 1, 2, 2, 8},
-		{byWarps, 64, 32, 1, 2, 2, 4}, {byWarps, 64, 32, 1, 1, 2, 8}, {byWarps, 64, 64, 1, 1, 2, 4}, {byWarps, 32, 64, 1, 2, 2, 4},
+	floatTilings = []tiling{
+		ofWarps(16, 32, 1, 2, 2, 8, timing{70, 924, 693, 0}),
+		ofWarps(32, 32, 2, 6, 4, 1, timing{191, 107, 350, 691}),
+		ofWarps(32, 32, 1, 3, 2, 4, timing{158, 543, 475, 392}),
+		ofWarps(32, 32, 1, 1, 3, 8, timing{37, 1347, 1504, 0}),
+		ofWarps(32, 64, 1, 2, 2, 4, timing{299, 1069, 714, 453}),
+		ofWarps(64, 32, 1, 2, 2, 4, timing{258, 969, 808, 654}),
+		ofWarps(64, 64, 2, 4, 3, 1, timing{741, 53, 260, 1659}),
+		ofWarps(128, 32, 4, 3, 3, 1, timing{716, 434, 329, 1024}),
+		ofWarps(128, 64, 2, 3, 3, 1, timing{1325, 495, 394, 1833}),
 	}
-	warpgroupTilings = []tiling{
-		{byWarpgroups, 64, 32, 1, 2, 8, 1}, {byWarpgroups, 64, 64, 1, 2, 6, 1}, {byWarpgroups, 64, 96, 1, 2, 5, 1}, {byWarpgroups, 64, 128, 1, 2, 4, 1},
-		{byWarpgroups, 128, 32, 2, 2, 5, 1}, {byWarpgroups, 128, 64, 2, 2, 4, 1}, {byWarpgroups, 128, 96, 1, 2, 3, 1}, {byWarpgroups, 128, 128, 1, 2, 3, 1},
-		{byWarpgroups, 128, 96, 2, 1, 6, 1}, {byWarpgroups, 128, 128, 2, 1, 6, 1}, {byWarpgroups, 128, 192, 2, 1, 5, 1}, {byWarpgroups, 128, 256, 2, 1, 4, 1},
-		{byWarpgroups, 256, 128, 2, 1, 4, 1},
+	// These are for mma.sync. Hopper has better than the large ones.
+	smallTilings = []tiling{
+		ofWarps(16, 32, 1, 2, 4, 4, timing{56, 374, 54, 329}),
+		ofWarps(32, 32, 2, 6, 4, 1, timing{60, 124, 127, 342}),
+		ofWarps(32, 32, 1, 3, 2, 4, timing{58, 403, 198, 280}),
+		ofWarps(32, 32, 1, 1, 3, 8, timing{0, 1047, 400, 0}),
+	}
+	largeTilings = []tiling{
+		ofWarps(64, 64, 2, 4, 3, 1, timing{160, 370, 153, 346}),
+		ofWarps(128, 32, 4, 3, 3, 1, timing{164, 443, 170, 438}),
+		ofWarps(128, 64, 2, 3, 3, 1, timing{275, 701, 203, 423}),
+	}
+	hopperTilings = []tiling{
+		ofWarpgroups(64, 64, 2, 6, timing{106, 0, 105, 900}),
+		ofWarpgroups(64, 96, 2, 5, timing{207, 0, 12, 1193}),
+		ofWarpgroups(64, 128, 2, 4, timing{240, 230, 0, 1273}),
+		ofWarpgroups(128, 32, 2, 5, timing{136, 0, 109, 945}),
+		ofWarpgroups(128, 64, 2, 4, timing{219, 283, 36, 1179}),
+		ofWarpgroups(128, 96, 1, 6, timing{303, 1382, 0, 0}),
+		ofWarpgroups(128, 128, 1, 6, timing{352, 2052, 0, 0}),
+		ofWarpgroups(128, 192, 1, 5, timing{525, 2397, 0, 0}),
+		ofWarpgroups(128, 256, 1, 4, timing{638, 3648, 0, 0}),
 	}
 )
 
 // tilings returns those that a card has for a precision.
 func tilings(device *driver.Info, precision ir.Precision) (list []tiling) {
-	arch, room := device.Limits.CUDAArch, device.Limits.LocalMemory
+	arch, all := device.Limits.CUDAArch, slices.Concat(smallTilings, largeTilings)
 	if precision == ir.F32 {
-		list = append(list, slicesTiling)
+		all = floatTilings
+	} else if arch == 90 {
+		all = slices.Concat(smallTilings, hopperTilings)
 	}
-	if arch == 90 && precision != ir.F32 {
-		return slices.Concat(warpgroupTilings, warpTilings[:9])
-	}
-	for _, t := range warpTilings {
+	for _, t := range all {
 		// Without asynchronous copies, the next step waits in registers.
 		if arch < 80 {
 			t.stages, t.resident = 2, (t.resident+1)/2
 		}
-		if t.stages = min(t.stages, room/t.crews/t.stageBytes()); t.stages >= 2 && !slices.ContainsFunc(list, func(u tiling) bool { return u.String() == t.String() }) {
+		if t.stages = min(t.stages, device.Limits.LocalMemory/t.crews/t.stageBytes()); t.stages >= 2 {
 			list = append(list, t)
 		}
 	}
-	return list
+	return append(list, slicesTiling)
 }
 
 // Forced, if it names one of a card's [Variants], is taken for every product that has the choice.
@@ -91,8 +122,13 @@ type matrices struct {
 	*product
 	tiling
 	precision ir.Precision
-	// gathers is set if an operand passes through registers.
-	gathers bool
+	traits
+}
+
+// traits are what a product's time depends on, beside its sizes.
+type traits struct {
+	// gathers is set if an operand passes through registers, and adds if the epilogue reads more than constants.
+	packed, gathers, adds bool
 }
 
 func (m *matrices) across() *ir.Expr { return m.columns.size.CeilDiv(ir.Int(m.width)) }

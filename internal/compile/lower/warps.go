@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"math/bits"
+
 	"github.com/troupe/troupe/internal/compile/kernel"
 	"github.com/troupe/troupe/internal/graph/ir"
 	"github.com/troupe/troupe/internal/work/ledger"
@@ -23,12 +25,8 @@ func (g *generator) seatInWarp(precision ir.Precision) (seat seatInTile, gaps [2
 // group is several crews, which take the steps in turn.
 func (c *compiler) warps(m *matrices, chosen *ir.Expr) {
 	size := m.down * m.width / band * warpSize
-	g := c.startEarly(m.Kernel, m.crews*size)
+	g := c.start(m.Kernel, m.crews*size)
 	g.DismissFrom(g.Size(m.tiles()))
-	if m.columns.packed != nil && g.Arch >= 90 {
-		g.prefetch(m)
-	}
-	g.AwaitEarlier()
 	g.Reside(m.resident)
 	g.Share(m.crews * m.stages * m.stageBytes() / 4)
 	at, rows, ahead := g.cornerOf(m, g.Group()), m.height/m.down, m.stages-1
@@ -79,7 +77,7 @@ func (c *compiler) warps(m *matrices, chosen *ir.Expr) {
 		block, sums = g.pool(m, number, member, sums)
 		seat.row = seat.row.Add(block.Times(16))
 	}
-	g.epilogue(m, at.batch, seat, at.left.Add(across.Times(band)), 16, sums)
+	g.epilogue(m, at.batch, seat, at.left.Add(across.Times(band)), sums)
 	g.launch(m.Kernel.Name, chosen.If(m.tiles(), nil))
 }
 
@@ -239,12 +237,7 @@ func (g *generator) multiplyFragments(m *matrices, x, y kernel.Slot, blocks [][]
 }
 
 func (g *generator) multiplyFloats(m *matrices, x, y kernel.Slot, seat seatInTile, blocks [][]kernel.Variable) {
-	unroll := 1
-	if knob("u4") {
-		unroll = 4
-	} else if knob("u2") {
-		unroll = 2
-	}
+	unroll := min(4, 1<<bits.Len(uint(m.stepBytes()/chunkBytes-1)))
 	g.Loop(ir.Int((m.stepBytes()/chunkBytes+unroll-1)/unroll), func(turn value) {
 		update(blocks, func(sums [][]value) {
 			for i := range unroll {

@@ -14,10 +14,11 @@ import (
 // multiply their rows of each stage and then finish them.
 const (
 	warpgroup = 4 * warpSize
-	// blockRows is how many rows one instruction of a warpgroup has.
+	// blockRows is a consumer's share of a tile.
 	blockRows = 64
 	// producerRegisters is what the producer keeps where the consumers need more than an even share.
 	producerRegisters = 56
+	registersOfUnit   = 1 << 16
 )
 
 // ring is a thread's place in the ring of stages.
@@ -60,9 +61,6 @@ func (c *compiler) wgmma(m *matrices, chosen *ir.Expr) {
 	trial := c.startEarly(m.Kernel, warpgroup)
 	arrivals, copies := trial.fillStage(m, trial.cornerOf(m, trial.Group()), trial.Lane(), trial.Int(0))
 	readies := lane.Below(g.Int(int64(m.stages)))
-	if m.columns.packed != nil && !knob("noprefetch") {
-		g.prefetch(m)
-	}
 	g.InitGate(m.full(lane), readies, g.Int(int64(arrivals)))
 	g.InitGate(m.empty(lane), readies, g.Int(int64(m.down*warpgroup/warpSize)))
 	g.Publish()
@@ -75,7 +73,7 @@ func (c *compiler) wgmma(m *matrices, chosen *ir.Expr) {
 		})
 	}
 	share := registersOfUnit / m.resident / g.Threads() &^ 7
-	uneven, role := m.sums()+48 > share, lane.Shr(g.Int(7)).OfFirstLane()
+	uneven, role := m.width/2+48 > share, lane.Shr(g.Int(7)).OfFirstLane()
 	g.Either(role.Equal(g.Int(0)), func() {
 		if uneven {
 			g.KeepRegisters(producerRegisters, false)
@@ -104,14 +102,6 @@ func (g *generator) weightsFor(m *matrices, c corner, step, mask value) (kernel.
 		lines = g.Int(int64(w.lines)).Sub(c.left).Min(lines)
 	}
 	return site, lines.Times(lineBytes)
-}
-
-// prefetch has the first row of tiles ask for their weights while the kernel ahead is still running.
-// With few rows, waiting for those takes longer than multiplying them.
-func (g *generator) prefetch(m *matrices) {
-	c := g.cornerOf(m, g.Group())
-	wanted := c.top.Equal(g.Int(0)).And(g.Lane().Below(g.Size(m.steps())))
-	g.Prefetch(g.weightsFor(m, c, g.Lane(), wanted))
 }
 
 // Knob is being tuned.
@@ -152,20 +142,18 @@ func (g *generator) leadsWarp() value { return g.Lane().And(g.Int(warpSize - 1))
 
 func (r ring) consume(c corner, consumer value, copies bool) {
 	m, lane := r.m, r.Lane()
-	rows, signals := m.height/m.down, r.leadsWarp()
-	sums, last := r.zeros(rows/blockRows, m.width/2), r.Var(r.Int(0))
+	signals := r.leadsWarp()
+	sums, last := r.zeros(1, m.width/2), r.Var(r.Int(0))
 	r.Loop(m.steps(), func(step value) {
 		stage := r.next(m.full)
 		base := stage.Times(m.stageBytes())
-		x, y := kernel.Slot{At: base.Add(consumer.Times(rows * lineBytes))}, kernel.Slot{At: base, Offset: m.height * lineBytes}
-		if copies && !knob("nofence") {
+		x, y := kernel.Slot{At: base.Add(consumer.Times(blockRows * lineBytes))}, kernel.Slot{At: base, Offset: m.height * lineBytes}
+		if copies {
 			r.Publish()
 		}
 		r.BeginGroupMultiplies()
 		for depth := 0; depth < m.stepBytes(); depth += 2 * chunkBytes {
-			for i, block := range sums {
-				r.GroupMultiply(m.precision, x.Plus(i*blockRows*lineBytes+depth), y.Plus(depth), block)
-			}
+			r.GroupMultiply(m.precision, x.Plus(depth), y.Plus(depth), sums[0])
 		}
 		r.CommitGroupMultiplies()
 		r.AwaitGroupMultiplies(1)
@@ -175,6 +163,6 @@ func (r ring) consume(c corner, consumer value, copies bool) {
 	r.AwaitGroupMultiplies(0)
 	r.Arrive(m.empty(last.Get()), signals)
 	warp := lane.Shr(r.Int(5)).And(r.Int(3))
-	row := c.top.Add(consumer.Times(rows).Add(warp.Times(16)).Add(lane.Shr(r.Int(2)).And(r.Int(7))))
-	r.epilogue(m, c.batch, seatInTile{row, lane.And(r.Int(3))}, c.left, blockRows, sums)
+	row := c.top.Add(consumer.Times(blockRows).Add(warp.Times(16)).Add(lane.Shr(r.Int(2)).And(r.Int(7))))
+	r.epilogue(m, c.batch, seatInTile{row, lane.And(r.Int(3))}, c.left, sums)
 }

@@ -1,11 +1,10 @@
 package ops
 
 import (
-	"math"
 	"slices"
 
-	"github.com/troupe/troupe/internal/compile/oracle"
 	"github.com/troupe/troupe/internal/graph/ir"
+	"github.com/troupe/troupe/internal/work/launch"
 )
 
 // Held returns the type of a stored node's elements in memory.
@@ -37,34 +36,42 @@ func narrow(p *Program) {
 			}
 		}
 	}
+	modest := modesty{}
 	for _, k := range p.kernels() {
-		if k.root.Type == ir.Float32 && (operands[k.root] || k.isLayer()) {
-			k.root.Narrow = p.Target.Narrow
+		if modest[k.root] = modest.within(k); k.root.Type == ir.Float32 && (operands[k.root] || modest[k.root] && slices.ContainsFunc(k.members, isLayer)) {
+			k.root.Narrow, modest[k.root] = p.Target.Narrow, true
 		}
 	}
 }
 
-// isLayer reports whether k is a product with constant weights, to which nothing large can be added.
-func (k *unit) isLayer() bool {
-	at := slices.IndexFunc(k.members, func(n *Node) bool {
-		return n.Rounds() && slices.ContainsFunc(n.Args, func(arg *Node) bool { x := arg.Source(); return x != nil && x.Kind == Constant })
-	})
-	return at >= 0 && !slices.ContainsFunc(k.members, func(n *Node) bool {
-		return n != k.members[at] && slices.ContainsFunc(n.Args, func(arg *Node) bool { return !slices.Contains(k.members, arg.Flat()) && !arg.modest() })
+// isLayer reports whether n is a product with constant weights.
+func isLayer(n *Node) bool {
+	return n.Rounds() && slices.ContainsFunc(n.Args, func(arg *Node) bool { x := arg.Source(); return x != nil && x.Kind == Constant })
+}
+
+// modesty has the nodes that are made only from the results of layers and from small constants, as no mask is.
+type modesty map[*Node]bool
+
+func (m modesty) within(k *unit) bool {
+	return !slices.ContainsFunc(k.members, func(n *Node) bool {
+		return !isLayer(n) && (n.Is(ir.Contract) || slices.ContainsFunc(n.Args, func(arg *Node) bool { return !slices.Contains(k.members, arg.Source()) && !m.has(arg) }))
 	})
 }
 
-// modest reports whether n's elements are known to be within the range of any narrow type.
-func (n *Node) modest() bool {
+func (m modesty) has(n *Node) bool {
 	const limit = 1 << 14
+	is, known := m[n]
 	switch {
-	case n.Type.Wide() != ir.Float32 || n.Narrow != 0:
-		return true
+	case known:
+	case n.Type != ir.Float32:
+		is = n.Type == ir.Bool
 	case n.Kind == Constant:
-		return len(n.Data) <= maxFolded*n.Type.Size() &&
-			!slices.ContainsFunc(oracle.Floats(ir.Tensor{Type: n.Type, Data: n.Data}), func(v float64) bool { return math.Abs(v) > limit })
+		is = !slices.ContainsFunc(launch.Slice[float32](n.Data), func(v float32) bool { return max(v, -v) > limit })
 	case n.Is(ir.Fill):
-		return !slices.ContainsFunc(n.Exprs, func(e *ir.Expr) bool { lo, hi := e.Bounds(); return max(-lo, hi) > limit })
+		is = !slices.ContainsFunc(n.Exprs, func(e *ir.Expr) bool { lo, hi := e.Bounds(); return max(-lo, hi) > limit })
+	default:
+		is = n.Is(ir.Reshape, ir.Stride, ir.Pad) && !n.Stored() && m.has(n.Args[0])
 	}
-	return n.Is(ir.Reshape, ir.Stride, ir.Pad) && !n.Stored() && n.Args[0].modest()
+	m[n] = is
+	return is
 }
