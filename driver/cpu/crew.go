@@ -116,6 +116,7 @@ func spin(ready func() bool) bool {
 			return false
 		} else if waited > nextYield {
 			runtime.Gosched()
+			yieldCore()
 			nextYield = waited + yieldIdle
 		}
 	}
