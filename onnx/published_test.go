@@ -98,6 +98,31 @@ func TestPublishedNetworks(t *testing.T) {
 	inEachWorker(t, func(t *testing.T, s *troupe.Session) { runCases(t, s, zoo+"/minilm-*", 1e-4) })
 }
 
+var hopper = ptxsim.Card{Arch: 90, SharedBytes: 227 << 10, Units: 132}
+
+func TestTheZooInHalfPrecision(t *testing.T) {
+	dirs, err := filepath.Glob(published(t, "zoo/*-dynamo"))
+	require.NoError(t, err)
+	require.NotEmpty(t, dirs)
+	for _, d := range []driver.Driver{cuda.Driver(), hopper} {
+		t.Run(d.Name(), func(t *testing.T) {
+			s := openSession(t, d)
+			for _, dir := range dirs {
+				net, err := onnx.Load(filepath.Join(dir, "model.onnx"))
+				require.NoError(t, err)
+				net.Graph.SetPrecision(troupe.PrecisionF16)
+				out, err := build(t, s, net)(readTensors(t, dir, "input")...)
+				require.NoError(t, err, dir)
+				var wrong, all float64
+				for i, want := range troupe.Data[float32](readTensors(t, dir, "output")[0]) {
+					wrong, all = math.Hypot(wrong, float64(troupe.Data[float32](out[0])[i]-want)), math.Hypot(all, float64(want))
+				}
+				require.Less(t, wrong, 0.01*all, dir)
+			}
+		})
+	}
+}
+
 // testdata/trained.py writes such folders.
 func TestMoreNetworks(t *testing.T) {
 	dir := need.Folder(t, "onnx-networks", "TROUPE_ONNX_NETWORKS")
@@ -112,7 +137,7 @@ func TestMiniLMKeepsItsEmbeddingsInHalves(t *testing.T) {
 	width := exact.Shape()[2]
 	for d, precisions := range map[driver.Driver][]troupe.Precision{
 		cuda.Driver(): {troupe.PrecisionF16, troupe.PrecisionBF16, troupe.PrecisionTF32},
-		ptxsim.Card{Arch: 90, SharedBytes: 227 << 10, Units: 132}: {troupe.PrecisionF16},
+		hopper:        {troupe.PrecisionF16},
 	} {
 		t.Run(d.Name(), func(t *testing.T) {
 			s := openSession(t, d)

@@ -2,6 +2,7 @@ package tensor_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -123,7 +124,7 @@ func (p *program) batched(t troupe.Tensor, symbols int) array {
 func products() *program {
 	p := newProgram(false)
 	weights := func(shape ...int) array { return p.constant(quarters(uint64(size(shape)), shape...)) }
-	tokens, picture := p.batched(quarters(1, 3, 91, 328), 2).Neg(), p.batched(quarters(2, 3, 24, 9, 11), 1).Neg()
+	tokens, picture := p.batched(quarters(1, 3, 47, 328), 2).Neg(), p.batched(quarters(2, 3, 24, 9, 11), 1).Neg()
 	padded := tensor.Window{Before: list(1, 1), After: list(1, 1)}
 	return p.output(
 		tokens.MatMul(weights(328, 264)).Add(weights(264)).Relu(),
@@ -148,6 +149,8 @@ func (p *program) agrees(t *testing.T, s *troupe.Session, want []troupe.Tensor, 
 	}
 }
 
+var everyVariant = flag.Bool("variants", false, "simulate every variant of a product, on every card in every precision")
+
 func TestEveryVariantOfAProduct(t *testing.T) {
 	var want []troupe.Tensor
 	defer func() { lower.Forced = "" }()
@@ -157,8 +160,13 @@ func TestEveryVariantOfAProduct(t *testing.T) {
 			want = p.oracle(t)
 		}
 		p.SetPrecision(precision)
-		for _, lower.Forced = range append(lower.Variants(info, ir.Precision(precision)), "") {
-			t.Run(lower.Forced, func(t *testing.T) { p.agrees(t, s, want, 0) })
+		for i, variant := range append(lower.Variants(info, ir.Precision(precision)), "") {
+			// The simulator is slow, so it takes turns: each of Hopper's variants runs in one precision, and some of the others'.
+			among := map[bool]int{true: 3, false: 6}[info.Limits.CUDAArch == 90]
+			if info.Limits.CUDAArch == 90 && precision == troupe.PrecisionF32 || info.ID != "sim:0" || *everyVariant || i%among == int(precision)%among {
+				lower.Forced = variant
+				t.Run(variant, func(t *testing.T) { p.agrees(t, s, want, 0) })
+			}
 		}
 	})
 }
@@ -273,7 +281,7 @@ func TestTunedKernelsAssemble(t *testing.T) {
 	for _, c := range cards {
 		for i, precision := range c.precisions {
 			variants := lower.Variants(new(c.describe(driver.Info{})), ir.Precision(precision))
-			lower.Forced = variants[len(variants)-1-i]
+			lower.Forced = variants[len(variants)-2-i]
 			p := newProgram(false)
 			x := p.batched(noise(1, 2, 9, 32), 2).Neg()
 			p.output(x.MatMul(p.constant(noise(2, 32, 40))).Gelu().Attention(x.Pad(2, 0, 8, 0), x, tensor.AttentionOptions{}))

@@ -187,11 +187,7 @@ func without(i int) (name string, passes []ops.Pass) {
 func TestRandomGraphsEqualTheOracle(t *testing.T) {
 	all := ops.Passes
 	defer func() { ops.Passes = all }()
-	kerneltest.Sweep(t, func(t *testing.T, r kerneltest.Rig) {
-		count, variants := *graphs, len(all)+2
-		if r.Device.Info().Language != driver.Go {
-			count, variants = count/10, 2
-		}
+	check := func(t *testing.T, s *troupe.Session, count, variants int) {
 		for seed := range count {
 			p := randomGraph(seed)
 			want := p.oracle(t)
@@ -200,17 +196,28 @@ func TestRandomGraphsEqualTheOracle(t *testing.T) {
 				ops.Passes = all
 				label, passes := without(len(all) + 1 + min(v, 1)*(v+seed%(len(all)+3-variants)))
 				ops.Passes = passes
-				t.Run(fmt.Sprint(seed, " with ", label), func(t *testing.T) { p.gives(t, r.Session, 1e-4, 1e-4, want...) })
+				t.Run(fmt.Sprint(seed, " with ", label), func(t *testing.T) { p.gives(t, s, 1e-4, 1e-4, want...) })
 			}
 		}
+	}
+	kerneltest.Sweep(t, func(t *testing.T, r kerneltest.Rig) {
+		if r.Device.Info().Language == driver.Go {
+			check(t, r.Session, *graphs, len(all)+2)
+		} else {
+			check(t, r.Session, *graphs/10, 2)
+		}
+	})
+	t.Run("sim", func(t *testing.T) {
+		s, _ := open(t, cards[0].simulated())
+		check(t, s, *graphs/2, 2)
 	})
 }
 
 // The vendors' own tools accept what is emitted for a real card.
 func TestEmittedCodeAssembles(t *testing.T) {
-	for language, command := range map[driver.Language][]string{
-		driver.CUDA:  {"ptxas", "--gpu-name", "sm_90", "--warning-as-error", "--output-file", os.DevNull},
-		driver.SPIRV: {"spirv-val", "--target-env", "vulkan1.1"},
+	for info, command := range map[*driver.Info][]string{
+		new(cards[0].describe(driver.Info{})):                              {"ptxas", "--gpu-name", "sm_90a", "--warning-as-error", "--output-file", os.DevNull},
+		{Language: driver.SPIRV, Limits: driver.Limits{ComputeUnits: 132}}: {"spirv-val", "--target-env", "vulkan1.1"},
 	} {
 		t.Run(command[0], func(t *testing.T) {
 			t.Parallel()
@@ -225,7 +232,7 @@ func TestEmittedCodeAssembles(t *testing.T) {
 			}
 			file, seen := filepath.Join(t.TempDir(), "kernel"), map[string]bool{}
 			for _, p := range append(programs, everyFunction()) {
-				g, err := lower.Graph(p.sealed(t), &driver.Info{Language: language, Limits: driver.Limits{ComputeUnits: 132}}, ops.Passes)
+				g, err := lower.Graph(p.sealed(t), info, ops.Passes)
 				require.NoError(t, err)
 				for _, n := range g.Nodes {
 					for _, impl := range n.Impls {

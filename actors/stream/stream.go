@@ -147,6 +147,8 @@ func (s *stream) pump(ctx actor.Context) {
 		limit := idleSpin
 		if len(s.signals) > 0 && s.timeline.Ledger.Info.Software {
 			limit = softwareSpin
+		} else if len(s.signals) > 0 && s.timeline.Planned {
+			limit = progress.RunSpin
 		} else if len(s.signals) > 0 {
 			limit = signalSpin
 		}

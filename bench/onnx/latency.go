@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -140,16 +141,24 @@ func (c latency) check(got, exact []float32, twin twin) (string, error) {
 	return text, nil
 }
 
-func (c latency) isolation(ctx context.Context, n *network, in troupe.Tensors, own float64) (string, error) {
+func (c latency) isolation(ctx context.Context, n *network, in troupe.Tensors, _ float64) (string, error) {
 	m, _, err := n.model(ctx, variant{rt: c.on.worker, precision: c.precision})
 	if err != nil {
 		return "", err
 	}
-	us, err := m.median(ctx, in, *period)
-	if err != nil {
-		return "", err
+	// The two take turns, since the card's clock follows its temperature.
+	const rounds = 5
+	ratios := make([]float64, rounds)
+	for i := range ratios {
+		own, errOwn := n.models[variant{rt: c.on.own, precision: c.precision}].median(ctx, in, *period/rounds)
+		us, err := m.median(ctx, in, *period/rounds)
+		if err = errors.Join(errOwn, err); err != nil {
+			return "", err
+		}
+		ratios[i] = us / own
 	}
-	return fmt.Sprintf("  isolated %+.1f%% (≤ 5 %s)", 100*(us/own-1), verdict(us <= 1.05*own)), nil
+	slices.Sort(ratios)
+	return fmt.Sprintf("  isolated %+.1f%% (≤ 5 %s)", 100*(ratios[rounds/2]-1), verdict(ratios[rounds/2] <= 1.05)), nil
 }
 
 func (c latency) overlap(ctx context.Context, n *network, in troupe.Tensors, _ float64) (string, error) {

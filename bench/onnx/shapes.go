@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/internal/npy"
 )
@@ -60,8 +62,19 @@ func (c randomShapes) run(ctx context.Context) (string, error) {
 		}
 		repeated += us / float64(len(timed))
 	}
-	return fmt.Sprintf("%9.1f µs  repeated %.1f  keeps %.0f%% (≥ 80 %s)  MiB of device, pinned, heap, resident: %.1f → %.1f",
-		fresh, repeated, 100*repeated/fresh, verdict(repeated >= 0.8*fresh), before, after), nil
+	line := fmt.Sprintf("%9.1f µs  repeated %.1f  keeps %.0f%% (≥ 80 %s)  MiB of device, pinned, heap, resident: %.1f → %.1f",
+		fresh, repeated, 100*repeated/fresh, verdict(repeated >= 0.8*fresh), before, after)
+	// A second caller plans while the first one's kernels run.
+	var callers errgroup.Group
+	start := time.Now()
+	for half := range slices.Chunk(draws, *shapes) {
+		callers.Go(func() error {
+			_, err := m.once(ctx, half)
+			return err
+		})
+	}
+	err = callers.Wait()
+	return fmt.Sprintf("%s  two callers %.1f µs a run", line, micros(time.Since(start))/float64(len(draws))), err
 }
 
 // once returns the mean microseconds of a run of each.

@@ -41,9 +41,9 @@ type api struct {
 	copyToDevice, copyToHost, copyOnDevice                            function
 	set8, set16, set32, set32Strided                                  function
 
-	moduleLoad, moduleUnload, moduleGetFunction, moduleCountFunctions, moduleListFunctions function
-	libraryLoad, libraryUnload, libraryGetModule, moduleLoadingMode                        function
-	funcGetAttribute, funcSetAttribute, funcGetName, funcGetParamInfo, launchKernel        function
+	moduleLoad, moduleUnload, moduleGetFunction, moduleCountFunctions, moduleListFunctions          function
+	libraryLoad, libraryUnload, libraryGetModule, moduleLoadingMode                                 function
+	funcGetAttribute, funcSetAttribute, funcGetName, funcGetParamInfo, launchKernel, launchKernelEx function
 
 	streamCreate, streamDestroy, streamQuery, streamWaitEvent                              function
 	eventCreate, eventDestroy, eventRecord, eventQuery, eventSynchronize, eventElapsedTime function
@@ -100,6 +100,7 @@ func (cu *api) symbols() map[string]*function {
 		"cuFuncSetAttribute":           &cu.funcSetAttribute,
 		"cuFuncGetName?":               &cu.funcGetName,
 		"cuFuncGetParamInfo?":          &cu.funcGetParamInfo,
+		"cuLaunchKernelEx":             &cu.launchKernelEx,
 		"cuLaunchKernel":               &cu.launchKernel,
 		"cuStreamCreateWithPriority":   &cu.streamCreate,
 		"cuStreamDestroy_v2":           &cu.streamDestroy,

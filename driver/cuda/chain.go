@@ -38,7 +38,7 @@ type queueChains struct {
 // a chain may wait, and only the last may signal.
 func (s *queueChains) pick(cmds []*driver.Command, idle bool) (c *chain, n int) {
 	for _, cmd := range cmds[:min(len(cmds), longChain)] {
-		if cmd.Op != driver.OpLaunch || cmd.Kernel.(*kernel).alone || n > 0 && len(cmd.After) > 0 {
+		if cmd.Op != driver.OpLaunch || cmd.Kernel.(*kernel).alone || direct && startsEarly(cmd) || n > 0 && len(cmd.After) > 0 {
 			break
 		}
 		if n++; cmd.Signal != 0 {

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"os"
 	"unsafe"
 
 	"github.com/troupe/troupe/driver"
@@ -14,6 +15,26 @@ const earlyMark = "%may_start_early"
 func startsEarly(cmd *driver.Command) bool {
 	return cmd.Op == driver.OpLaunch && cmd.Kernel.(*kernel).early
 }
+
+// launchConfig is CUlaunchConfig.
+type launchConfig struct {
+	grid, block        [3]uint32
+	shared             uint32
+	stream, attributes uintptr
+	count              uint32
+}
+
+// startEarly is a CUlaunchAttribute: CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, set to 1.
+var startEarly = [9]uint64{6, 1}
+
+// launchEarly launches a kernel that may overlap the one before it in the stream.
+func (q *queue) launchEarly(cmd *driver.Command) error {
+	p, launch := q.kernelNode(cmd), &q.ctx.cu.launchKernelEx
+	q.config = launchConfig{p.grid, p.block, p.shared, q.stream, uintptr(unsafe.Pointer(&startEarly)), 1}
+	return launch.check(q.submitter.byHandle(launch, uintptr(unsafe.Pointer(&q.config)), p.function, p.args, 0))
+}
+
+var direct = os.Getenv("ZZDIRECT") != ""
 
 // edgeData is CUgraphEdgeData.
 type edgeData struct {

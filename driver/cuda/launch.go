@@ -8,6 +8,9 @@ import (
 
 func (q *queue) launch(cmd *driver.Command) error {
 	k := cmd.Kernel.(*kernel)
+	if k.early {
+		return q.launchEarly(cmd)
+	}
 	shared := q.params.pack(cmd.Args, k.info.Opaque)
 	launch := &q.ctx.cu.launchKernel
 	return launch.check(q.submitter.byHandle(launch, k.handle,

@@ -23,6 +23,7 @@ type queue struct {
 	// is idle. blas and the stream for captures are made when first needed.
 	submitter caller
 	params    params
+	config    launchConfig
 	callArgs  []Arg
 	blas      *blas
 	capture   uintptr

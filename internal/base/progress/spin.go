@@ -12,6 +12,10 @@ import (
 // spinner takes the processor from the goroutine that it waits for.
 const minProcs = 4
 
+// RunSpin is how long all who wait for a model's run on a card spin. Waking them one after another,
+// from a worker to the caller, takes 200 µs, which is under 5% only of a run that is longer.
+const RunSpin = 5 * time.Millisecond
+
 var (
 	epoch = time.Now()
 	// Each permit has a cache line of its own. One count would move between the two ends

@@ -77,33 +77,17 @@ func (c *compiler) attention(n *ops.Node) {
 	for a.warps > 1 && a.sharedBytes() > c.device.Limits.LocalMemory {
 		a.warps /= 2
 	}
-	// Where there are heads enough, larger groups fetch each key less often.
-	heads, large := ir.Product(n.Shape[:len(n.Shape)-2]), *a
-	large.warps *= 2
-	plenty := ir.Int(a.warps * warpQueries).Less(a.queries).Min(ir.Int(2 * c.device.Limits.ComputeUnits).AtMost(large.tiles().Mul(heads)))
-	if 2*large.sharedBytes() > c.device.Limits.LocalMemory || min(a.k.pitch, a.v.pitch)*a.tileKeys < large.warps*warpSize*(chunkBytes+4) || a.v.size > 64 || knob("small") {
-		plenty = nil
-	}
-	a.describe(c, heads, plenty.Not())
-	large.describe(c, heads, plenty)
-}
-
-func (a *attention) tiles() *ir.Expr { return a.queries.CeilDiv(ir.Int(a.warps * warpQueries)) }
-
-func (a *attention) describe(c *compiler, heads, chosen *ir.Expr) {
-	if chosen == nil {
-		return
-	}
-	a.generator = c.start(a.result.Kernel, a.warps*warpSize)
+	a.generator = c.start(n.Kernel, a.warps*warpSize)
 	if a.Share(a.sharedBytes() / 4); a.v.size <= 64 {
 		a.Reside(16 / a.warps)
 	}
-	groups, place := heads.Mul(a.tiles()), a.peel(a.tiles())
+	heads, tiles := ir.Product(n.Shape[:len(n.Shape)-2]), a.queries.CeilDiv(ir.Int(a.warps*warpQueries))
+	groups, place := heads.Mul(tiles), a.peel(tiles)
 	a.DismissFrom(a.Size(groups))
 	a.head = within(place[1], heads)
 	a.seat, a.gaps = a.seatInWarp(a.precision)
 	a.attend(place[0].Times(a.warps * warpQueries))
-	a.launch(a.result.Kernel.Name, chosen.If(groups, nil))
+	a.launch(n.Kernel.Name, groups)
 }
 
 // Shared memory has the queries, each stage's keys and values, and without tensor cores each warp's weights.

@@ -22,7 +22,7 @@ func fragment(sums []kernel.Variable, lower bool, i int) value {
 func (g *generator) epilogue(m *matrices, batch spot, seat seatInTile, left value, blocks [][]kernel.Variable) {
 	// No load may pass a store, so several runs are computed before any is stored.
 	const together = 8
-	g.run = threadRun
+	g.run, g.late = threadRun, true
 	var stores []func()
 	flush := func() {
 		for _, store := range stores {

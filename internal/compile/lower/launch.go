@@ -36,6 +36,8 @@ type generator struct {
 	// run is how many neighbouring elements a thread has, and aligned the buffers from which it moves several at once.
 	run     int
 	aligned map[int]bool
+	// late is set if constants are wanted only after other work.
+	late bool
 	// overflows are yet to be reported.
 	overflows []value
 }
@@ -75,17 +77,17 @@ func (g *generator) buffer(v int, mode ledger.Mode) int {
 			"a tensor of %v has more than %d elements", def.Shape, ir.MaxElements)
 		g.numbers[v] = g.Tensor(def.Type, mode&ledger.Write != 0)
 		if g.uses[g.numbers[v]] = (ir.Use{Value: v, Mode: mode}); def.Role == ir.Constant && g.Warps {
-			g.Settle(g.numbers[v], g.c.warmth(def))
+			g.Settle(g.numbers[v], g.warmth(def))
 		}
 	}
 	return g.numbers[v]
 }
 
 // warmth returns how many bytes of a constant are fetched early: all of a bias or a scale, on cards that can.
-func (c *compiler) warmth(constant *ir.Value) int {
+func (g *generator) warmth(constant *ir.Value) int {
 	const most = 32 << 10
 	count, _ := ir.Product(constant.Shape).Fixed()
-	if size := count * constant.Type.Size(); c.arch() >= 90 && size <= most && !knob("cold") {
+	if size := count * constant.Type.Size(); g.late && g.Arch >= 90 && size <= most {
 		return size &^ (ir.Alignment - 1)
 	}
 	return 0
@@ -100,7 +102,10 @@ func (g *generator) write(v int, at, mask value, e element) {
 }
 
 // launch adds the kernel to the graph, as a node that runs so many groups.
-func (g *generator) launch(name string, groups *ir.Expr) {
+func (g *generator) launch(name string, groups *ir.Expr) { g.launchIf(ir.One, name, groups) }
+
+// launchIf is launch for one of several kernels, which runs where chosen is not zero.
+func (g *generator) launchIf(chosen *ir.Expr, name string, groups *ir.Expr) {
 	c, k := g.c, g.Finish()
 	groups = g.root.Absent.If(nil, groups)
 	impl := ir.Impl{Source: c.source(&k.Kernel), Name: kernel.Name, Threads: [3]*ir.Expr{groups, ir.One, ir.One}, Group: [3]int{g.batch, 1, 1}}
@@ -110,7 +115,7 @@ func (g *generator) launch(name string, groups *ir.Expr) {
 	if c.device.Software && c.device.Language == driver.SPIRV {
 		impl.Unless = groups.If(ir.Int(kernels.MaxTurns).Less(k.Turns), nil)
 	}
-	n := ir.Node{Name: name}
+	n := ir.Node{Name: name, Absent: chosen.Not()}
 	for _, number := range k.Kept {
 		use := g.uses[number]
 		if spilled := k.Spilled[number]; spilled != nil {

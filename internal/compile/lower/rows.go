@@ -78,7 +78,7 @@ func (c *compiler) rows(root *ops.Node, reductions []*ops.Node) {
 	row, live := within(number, rows), number.Below(g.Size(rows))
 	reads := live
 	if g.run > 1 {
-		row, reads = g.clamped(number, rows), g.Bool(true)
+		row, reads, g.late = g.clamped(number, rows), g.Bool(true), true
 	}
 
 	// A short row is unrolled whole, so that the passes share their loads.

@@ -51,7 +51,7 @@ func (c *compiler) windowed(root *ops.Node, reductions []*ops.Node) bool {
 
 // abreast returns how many neighbouring pixels a thread takes, so that their windows share loads.
 func abreast(root *ops.Node, windows []*ops.Node) int {
-	if windows == nil || root.Planes == nil || knob("lone") {
+	if windows == nil || root.Planes == nil {
 		return 1
 	}
 	width, _ := root.Shape[len(root.Shape)-1].Fixed()

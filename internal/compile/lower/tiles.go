@@ -79,7 +79,7 @@ func (c *compiler) tiles(p *product, chosen *ir.Expr) {
 			g.write(partial, place[2].Mul(g.Size(p.Size())).Add(g.emit(flat)), live.And(alone.Not()), kernel.Float32(total))
 		}
 	})
-	g.launch(root.Name, chosen.If(tiles.Mul(shares), nil))
+	g.launchIf(chosen, root.Name, tiles.Mul(shares))
 	if whole == ir.One {
 		return
 	}

@@ -78,7 +78,7 @@ func (c *compiler) warps(m *matrices, chosen *ir.Expr) {
 		seat.row = seat.row.Add(block.Times(16))
 	}
 	g.epilogue(m, at.batch, seat, at.left.Add(across.Times(band)), sums)
-	g.launch(m.Kernel.Name, chosen.If(m.tiles(), nil))
+	g.launchIf(chosen, m.Kernel.Name, m.tiles())
 }
 
 // pool adds up the crews' sums, in order. Each crew goes on with one block of 16 rows, or ends if there is none left for it.

@@ -1,9 +1,6 @@
 package lower
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/troupe/troupe/internal/compile/kernel"
 	"github.com/troupe/troupe/internal/graph/ir"
 	"github.com/troupe/troupe/internal/work/ledger"
@@ -91,7 +88,7 @@ func (c *compiler) wgmma(m *matrices, chosen *ir.Expr) {
 		r := g.ring(m, 0)
 		eachTile(func(c corner) { r.consume(c, role.Plus(-1), copies) })
 	})
-	g.launch(m.Kernel.Name, chosen.If(groups, nil))
+	g.launchIf(chosen, m.Kernel.Name, groups)
 }
 
 // weightsFor returns a step of a tile's packed columns, and its size in bytes.
@@ -103,11 +100,6 @@ func (g *generator) weightsFor(m *matrices, c corner, step, mask value) (kernel.
 	}
 	return site, lines.Times(lineBytes)
 }
-
-// Knob is being tuned.
-var Knob string
-
-func knob(name string) bool { return slices.Contains(strings.Split(Knob, "+"), name) }
 
 // fillStage has the producer load a step. It returns how many arrive at the stage's gate, and whether threads copy asynchronously.
 func (g *generator) fillStage(m *matrices, c corner, step, stage value) (arrivals int, copies bool) {

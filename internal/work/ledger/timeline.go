@@ -238,16 +238,15 @@ func (tl *Timeline) demand(seq uint64) Point {
 	return Point{tl, seq}
 }
 
-// How long a caller spins on a busy actor before it sleeps. A model's run on a card often
-// takes under a millisecond, of which waking the caller would be a good part.
-const callerSpin, runSpin = 200 * time.Microsecond, time.Millisecond
+// callerSpin is how long a caller spins on a busy actor before it sleeps.
+const callerSpin = 200 * time.Microsecond
 
 // wait returns once a demanded op is done, or the device is lost, or ctx ends.
 func (tl *Timeline) wait(ctx context.Context, seq uint64) error {
 	spinner := progress.Spinner{Spinners: tl.Spinners, Usual: 2 * tl.ID}
 	limit := callerSpin
 	if tl.Planned && !tl.Ledger.Info.Software {
-		limit = runSpin
+		limit = progress.RunSpin
 	}
 	for !tl.Done.Settled(seq) {
 		state := tl.state.Load()

@@ -15,17 +15,17 @@ const (
 	// maxBatch bounds how long a finished signal goes unnoticed.
 	maxBatch = 32
 	// How long the pump stays awake with nothing to do: for the next command, and
-	// for the device to reach a signal. Both outlast the service's own spinning.
-	idleSpin   = 100 * time.Microsecond
-	signalSpin = 500 * time.Microsecond
+	// for a software device to reach a signal. Both outlast the service's own spinning.
+	idleSpin     = 100 * time.Microsecond
+	softwareSpin = 500 * time.Microsecond
 )
 
 // pump moves commands from a queue's channel to the back end. It also polls, since
 // a second thread that did would compete with it for the driver's locks.
 type pump struct {
 	*queue
-	watched bool
-	objects recentObjects
+	watched, software bool
+	objects           recentObjects
 
 	seq, naps uint64
 	spinner   progress.Spinner
@@ -39,7 +39,7 @@ type pump struct {
 var errStopped = errors.New("stopped")
 
 func newPump(q *queue, watched bool) *pump {
-	p := &pump{queue: q, watched: watched}
+	p := &pump{queue: q, watched: watched, software: q.server.software}
 	p.objects.objects, p.spinner.Spinners = &q.server.objects, progress.Spinners()
 	return p
 }
@@ -65,8 +65,10 @@ func (p *pump) step() error {
 		return p.issue()
 	}
 	limit := idleSpin
-	if p.busy() {
-		limit = signalSpin
+	if p.busy() && p.software {
+		limit = softwareSpin
+	} else if p.busy() {
+		limit = progress.RunSpin
 	}
 	if p.spinner.Spin(limit) {
 		return nil

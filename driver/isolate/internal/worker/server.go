@@ -25,6 +25,8 @@ type server struct {
 	mu       sync.RWMutex
 	platform driver.Platform
 	context  driver.Context
+	// software is set if the device needs the processor for itself.
+	software bool
 	objects
 }
 
@@ -96,7 +98,9 @@ func (s *server) handleDevice(req *wire.Request, reply *wire.Reply) (err error) 
 			reply.Devices = s.platform.Devices()
 		}
 	case wire.Open:
-		s.context, err = s.platform.Open(req.Index)
+		if s.context, err = s.platform.Open(req.Index); err == nil {
+			s.software = s.platform.Devices()[req.Index].Software
+		}
 	default:
 		err = errors.Join(s.releaseAll(), s.context.Close(), s.platform.Close())
 		s.context = nil
