@@ -198,14 +198,15 @@ func (g *generator) finishRun(cells ...cell) (store func()) {
 		elements = g.round(g.root.Narrow, elements, masks)
 	}
 	return func() {
-		for i, n := 0, 0; i < len(places); i += n {
-			n = min(max(g.pieceOf(places[i], ledger.Write).n, 1), len(places)-i)
+		for i := 0; i < len(places); {
+			n := min(max(g.pieceOf(places[i], ledger.Write).n, 1), len(places)-i)
 			if site, ok := g.together(places[i:i+n], ledger.Write); ok {
 				g.WriteRun(site, kernel.Words(elements[i:i+n]))
 			} else {
 				n = 1
 				g.write(g.c.home(g.root), g.emit(places[i].at), places[i].mask, elements[i])
 			}
+			i += n
 		}
 		g.report()
 	}

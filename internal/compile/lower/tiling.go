@@ -106,7 +106,7 @@ func tilings(device *driver.Info, precision ir.Precision) (list []tiling) {
 	return append(list, slicesTiling)
 }
 
-// Forced, if it names one of a card's [Variants], is taken for every product that has the choice.
+// Forced may name one of a card's [Variants], which every product that can then takes.
 var Forced string
 
 // Variants names the kernels that a card has for products in a precision.

@@ -41,14 +41,14 @@ func layOut(p *Program) {
 		if n.Kernel.Size() == n.Size() {
 			wanted[n.Kernel] = planesOf(n.Shape, 2)
 		}
-		if x := n.Args[1].Source(); x != nil && wanted[x] == nil && len(x.Shape) == len(n.Shape)-1 {
+		if x := n.Args[1].Source(); x != nil && wanted[x] == nil && len(x.Shape) == len(n.Shape)-1 && x.Shape[1] == n.Shape[1].Mul(n.Inner()[0]) {
 			wanted[x] = planesOf(x.Shape, 1)
 		}
 	}
 	for _, k := range p.kernels() {
 		inherits := !slices.ContainsFunc(k.members, func(n *Node) bool { return n.Is(ir.Contract) || n.Is(ir.Reduce) && n.Size() != k.root.Size() }) &&
 			slices.ContainsFunc(k.reads, func(x *Node) bool {
-				return x.Planes != nil && len(x.Shape) == len(k.root.Shape) && x.Shape[0] == k.root.Shape[0]
+				return x.Planes != nil && (len(x.Shape) == len(k.root.Shape) || x.Convolves()) && x.Shape[0] == k.root.Shape[0]
 			})
 		if k.root.Planes = wanted[k.root]; k.root.Planes == nil && inherits {
 			k.root.Planes = planesOf(k.root.Shape, 1)
