@@ -66,7 +66,15 @@ func runCase(t *testing.T, s *troupe.Session, dir string, atol float64) error {
 		if _, err := run(inputs...); err != nil {
 			return err
 		}
-		run.gives(t, inputs, readTensors(t, set, "output"), atol)
+		want := readTensors(t, set, "output")
+		// Where the exact result is known, ours may be as far from it as the other runtime's is.
+		if exact := readTensors(t, set, "exact"); exact != nil {
+			for i, x := range troupe.Data[float32](exact[0]) {
+				atol = max(atol, math.Abs(float64(x-troupe.Data[float32](want[0])[i])))
+			}
+			want = exact
+		}
+		run.gives(t, inputs, want, atol)
 	}
 	return nil
 }

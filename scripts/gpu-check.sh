@@ -7,7 +7,7 @@
 #
 # The parts are: tests sanitize launch graph recovery chaos search memory python guest vulkan pocl twins onnx twocores exit.
 # The default is all. The C baselines need cc and the CUDA headers (CUDA_HOME), and the
-# parts memory, python, guest, twins, onnx and twocores need PyTorch, CuPy, torchvision, transformers and
+# parts memory, python, guest, twins, onnx and twocores need PyTorch, CuPy, torchvision, timm, transformers and
 # ONNX Runtime. The part twins leaves its figures for onnx, which runs on DEVICES: cuda:0,cpu:0.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit

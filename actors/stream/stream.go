@@ -144,15 +144,7 @@ func (s *stream) pump(ctx actor.Context) {
 			spinner.Stop()
 			continue
 		}
-		limit := idleSpin
-		if len(s.signals) > 0 && s.timeline.Ledger.Info.Software {
-			limit = softwareSpin
-		} else if len(s.signals) > 0 && s.timeline.Planned {
-			limit = progress.RunSpin
-		} else if len(s.signals) > 0 {
-			limit = signalSpin
-		}
-		if !s.timeline.Drained() && spinner.Spin(limit) {
+		if !s.timeline.Drained() && spinner.Spin(s.patience()) {
 			continue
 		}
 		s.timeline.Sleep()
@@ -172,6 +164,22 @@ func (s *stream) pump(ctx actor.Context) {
 		s.resuming = true
 		s.Mailbox.PostUserMessage(resume{})
 	}
+}
+
+// patience returns how long the actor spins with nothing to do.
+func (s *stream) patience() time.Duration {
+	busy, software := len(s.signals) > 0, s.timeline.Ledger.Info.Software
+	switch runs := s.timeline.Planned && !software; {
+	case runs && busy:
+		return progress.RunSpin
+	case runs:
+		return progress.PlanSpin
+	case busy && software:
+		return softwareSpin
+	case busy:
+		return signalSpin
+	}
+	return idleSpin
 }
 
 func (s *stream) spinner() progress.Spinner {

@@ -4,6 +4,7 @@ Weights are seeded and random. Pictures are 224 x 224 float32. Text is 128 token
 padding mask, mean-pooled and normalized.
 """
 
+import timm
 import torch
 import torchvision
 import transformers
@@ -33,18 +34,6 @@ class Encoder(torch.nn.Module):  # type: ignore[misc]
         return torch.nn.functional.normalize(mean, dim=1)
 
 
-class ViT(torch.nn.Module):  # type: ignore[misc]
-    """ViT-B/16."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        config = transformers.ViTConfig(num_labels=1000)
-        self.vit = transformers.ViTForImageClassification(config)
-
-    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
-        return self.vit(pixel_values=pictures).logits
-
-
 def sample(name: str, batch: int) -> Inputs:
     """Returns a batch that is the first rows of every larger one."""
     seeds = [torch.Generator().manual_seed(row) for row in range(batch)]
@@ -58,7 +47,11 @@ def make(name: str) -> torch.nn.Module:
     """Returns a network whose every layer matters to its output."""
     torch.manual_seed(0)
     if name in ENCODERS or name == "vit":
-        net: torch.nn.Module = ViT() if name == "vit" else Encoder(*ENCODERS[name])
+        net: torch.nn.Module = (
+            timm.create_model("vit_base_patch16_224")
+            if name == "vit"
+            else Encoder(*ENCODERS[name])
+        )
         # The exporters drop or share biases that are all zero.
         for key, parameter in net.named_parameters():
             if key.endswith("bias"):

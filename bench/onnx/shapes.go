@@ -50,6 +50,11 @@ func (c randomShapes) run(ctx context.Context) (string, error) {
 		return "", err
 	}
 	before := c.memory()
+	// Measuring has given the heap's free pages back, and a service that keeps running has them.
+	if _, err := m.once(ctx, slices.Repeat(draws[:*shapes], 2)); err != nil {
+		return "", err
+	}
+	runtime.GC()
 	fresh, err := m.once(ctx, timed)
 	if err != nil {
 		return "", err

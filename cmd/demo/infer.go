@@ -16,7 +16,9 @@ import (
 
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/cmd/demo/internal/outfile"
+	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/base/opaque"
+	"github.com/troupe/troupe/internal/compile/lower"
 	"github.com/troupe/troupe/internal/compile/ops"
 	"github.com/troupe/troupe/internal/npy"
 	"github.com/troupe/troupe/onnx"
@@ -130,12 +132,14 @@ func (f *inferFlags) infer(cmd *cobra.Command, path string, args []string) error
 	return nil
 }
 
+// printPasses shows them as they run for a recent NVIDIA card, which has them all.
 func printPasses(w io.Writer, g *troupe.Graph) error {
 	sealed, err := opaque.Inside(g).Sealed()
 	if err != nil {
 		return err
 	}
 	p := ops.From(sealed)
+	p.Target = lower.Target(&driver.Info{Language: driver.CUDA, Limits: driver.Limits{CUDAArch: 90}}, sealed.Precision)
 	_, err = fmt.Fprintf(w, "== as translated\n%s", p)
 	for i := 0; i < len(ops.Passes) && err == nil; i++ {
 		ops.Passes[i].Run(p)

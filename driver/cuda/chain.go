@@ -28,17 +28,13 @@ type chain struct {
 }
 
 // queueChains are built when first needed.
-// The second of each pair is for kernels that start early.
-type queueChains struct {
-	long, short [2]chain
-	lone        chain
-}
+type queueChains struct{ long, short, lone chain }
 
 // pick returns a chain for the first n of cmds, or nil and 1. Only the first launch of
 // a chain may wait, and only the last may signal.
 func (s *queueChains) pick(cmds []*driver.Command, idle bool) (c *chain, n int) {
 	for _, cmd := range cmds[:min(len(cmds), longChain)] {
-		if cmd.Op != driver.OpLaunch || cmd.Kernel.(*kernel).alone || direct && startsEarly(cmd) || n > 0 && len(cmd.After) > 0 {
+		if cmd.Op != driver.OpLaunch || cmd.Kernel.(*kernel).alone || n > 0 && len(cmd.After) > 0 {
 			break
 		}
 		if n++; cmd.Signal != 0 {
@@ -47,27 +43,17 @@ func (s *queueChains) pick(cmds []*driver.Command, idle bool) (c *chain, n int) 
 	}
 	switch {
 	case n == longChain:
-		return &s.long[kindOf(cmds[:n])], n
+		return &s.long, n
 	case n >= shortChain:
-		return &s.short[kindOf(cmds[:shortChain])], shortChain
+		return &s.short, shortChain
 	case n > 0 && idle: // behind other work, starting sooner is worth nothing
 		return &s.lone, 1
 	}
 	return nil, 1
 }
 
-// kindOf returns 1 if all of cmds start early, and otherwise 0.
-func kindOf(cmds []*driver.Command) int {
-	for _, cmd := range cmds {
-		if !startsEarly(cmd) {
-			return 0
-		}
-	}
-	return 1
-}
-
 func (s *queueChains) forget(cu *api) error {
-	return cmp.Or(s.long[0].forget(cu), s.long[1].forget(cu), s.short[0].forget(cu), s.short[1].forget(cu), s.lone.forget(cu))
+	return cmp.Or(s.long.forget(cu), s.short.forget(cu), s.lone.forget(cu))
 }
 
 // launchChain launches all of cmds or none: like any launch, a graph's is taken to have
@@ -102,21 +88,14 @@ func (q *queue) buildChain(c *chain, cmds []*driver.Command) error {
 		return err
 	}
 	var previous *uintptr
-	var waits uintptr
-	early := kindOf(cmds) == 1
 	for i, cmd := range cmds {
 		c.node = q.kernelNode(cmd)
 		err := cu.addKernelNode.do(uintptr(unsafe.Pointer(&c.nodes[i])), c.graph,
-			uintptr(unsafe.Pointer(previous)), waits, uintptr(unsafe.Pointer(&c.node)))
-		if err == nil && early && i > 0 {
-			err = cu.addEarlyEdge(c.graph, c.nodes[i-1], c.nodes[i])
-		}
+			uintptr(unsafe.Pointer(previous)), uintptr(min(i, 1)), uintptr(unsafe.Pointer(&c.node)))
 		if err != nil {
 			return err
 		}
-		if !early {
-			previous, waits = &c.nodes[i], 1
-		}
+		previous = &c.nodes[i]
 	}
 	return cu.graphInstantiate.do(uintptr(unsafe.Pointer(&c.exec)), c.graph, 0)
 }

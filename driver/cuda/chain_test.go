@@ -15,7 +15,7 @@ import (
 // built tells which of the long, the short and the lone chain exist.
 func (s *stream) built() [3]bool {
 	c := &s.Queue.(*queue).chains
-	return [3]bool{c.long[0].exec != 0, c.short[0].exec != 0, c.lone.exec != 0}
+	return [3]bool{c.long.exec != 0, c.short.exec != 0, c.lone.exec != 0}
 }
 
 func ticks(k driver.Kernel, x driver.Span, n int) []*driver.Command {
@@ -38,11 +38,11 @@ func TestWhichLaunchesAreChained(t *testing.T) {
 		want *chain
 		n    int
 	}{
-		{"....................", false, &s.long[0], 16},
-		{"w..............s.", true, &s.long[0], 16},
-		{"...............", false, &s.short[0], 4},
-		{"...............w", false, &s.short[0], 4},
-		{"...s................", false, &s.short[0], 4},
+		{"....................", false, &s.long, 16},
+		{"w..............s.", true, &s.long, 16},
+		{"...............", false, &s.short, 4},
+		{"...............w", false, &s.short, 4},
+		{"...s................", false, &s.short, 4},
 		{"..s.", false, nil, 1},
 		{"...w", false, nil, 1},
 		{"...a", false, nil, 1},

@@ -1,14 +1,13 @@
 package cuda
 
 import (
-	"os"
 	"unsafe"
 
 	"github.com/troupe/troupe/driver"
 )
 
 // earlyMark is in those of our compiler's kernels that wait for the ones ahead by themselves, before they
-// touch anything but constants. Within a graph they are launched while those still run, which hides the gap.
+// touch anything but constants. They are launched while those still run, which hides the gap.
 const earlyMark = "%may_start_early"
 
 // startsEarly reports whether cmd launches such a kernel.
@@ -33,8 +32,6 @@ func (q *queue) launchEarly(cmd *driver.Command) error {
 	q.config = launchConfig{p.grid, p.block, p.shared, q.stream, uintptr(unsafe.Pointer(&startEarly)), 1}
 	return launch.check(q.submitter.byHandle(launch, uintptr(unsafe.Pointer(&q.config)), p.function, p.args, 0))
 }
-
-var direct = os.Getenv("ZZDIRECT") != ""
 
 // edgeData is CUgraphEdgeData.
 type edgeData struct {

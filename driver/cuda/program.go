@@ -186,8 +186,9 @@ func (p *program) readLimits(k *kernel) error {
 		cu.funcGetAttribute.do(uintptr(unsafe.Pointer(&clustered)), funcClusterMustBeSet, k.handle),
 		cu.funcGetAttribute.do(uintptr(unsafe.Pointer(&clusterWidth)), funcClusterWidth, k.handle),
 	)
-	// A cluster's shape is an attribute of a node, and would stay for the kernels that follow.
-	k.alone = clustered != 0 || clusterWidth != 0
+	// A cluster's shape is an attribute of a node, and would stay for the kernels that follow. An early
+	// start is one of an edge.
+	k.alone = clustered != 0 || clusterWidth != 0 || k.early
 	k.info.PooledLocal, k.info.GroupThreads, k.info.LocalMemory = true, int(threads), int(static)
 	if room := p.ctx.device.info.Limits.LocalMemory - int(static); err == nil && room > int(dynamic) {
 		return cu.funcSetAttribute.do(k.handle, funcMaxDynamicShared, uintptr(room))

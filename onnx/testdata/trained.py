@@ -1,7 +1,7 @@
 """Writes trained networks, with real inputs and what ONNX Runtime makes of them.
 
 Each gets a folder with model.onnx, input_N.npy and output_N.npy, for TestMoreNetworks.
-Whisper's output is PyTorch's in float64.
+Whisper also gets exact_0.npy, from PyTorch in float64.
 minilm needs huggingface_hub, onnxruntime, numpy and tokenizers (before 1.0, as
 transformers does). The others are exported here, so they need torch, transformers and
 onnxscript too; vit needs pillow and torchvision, and whisper needs espeak-ng unless it
@@ -139,9 +139,9 @@ def whisper(path: Path, options: argparse.Namespace) -> Inputs:
     )
     encoder = AutoModel.from_pretrained(name).encoder
     export(encoder, inputs, {}, path)
-    # ONNX Runtime's own rounding takes it further from the exact result than the test allows.
+    # Rounding grows so much in it that no two float32 runtimes agree to the usual tolerance.
     exact = encoder.double()(torch.from_numpy(inputs["input_features"]).double())[0]
-    np.save(path.with_name("output_0.npy"), exact.detach().float().numpy())
+    np.save(path.with_name("exact_0.npy"), exact.detach().float().numpy())
     return inputs
 
 
@@ -156,15 +156,13 @@ def write(name: str, options: argparse.Namespace) -> None:
     folder: Path = options.folder / name
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "model.onnx"
-    reference = folder / "output_0.npy"
-    for old in (path, reference):
-        old.unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
     inputs = NETWORKS[name](path, options)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     ordered = {port.name: inputs[port.name] for port in session.get_inputs()}
     for kind, values in (
         ("input", ordered.values()),
-        ("output", [] if reference.exists() else session.run(None, ordered)),
+        ("output", session.run(None, ordered)),
     ):
         for n, value in enumerate(values):
             np.save(folder / f"{kind}_{n}.npy", np.ascontiguousarray(value))

@@ -16,6 +16,9 @@ const minProcs = 4
 // from a worker to the caller, takes 200 µs, which is under 5% only of a run that is longer.
 const RunSpin = 5 * time.Millisecond
 
+// PlanSpin is how long they stay awake after a run, which covers the planning of a new shape.
+const PlanSpin = 500 * time.Microsecond
+
 var (
 	epoch = time.Now()
 	// Each permit has a cache line of its own. One count would move between the two ends

@@ -31,8 +31,6 @@ type generator struct {
 	// reduced has the results of the kernel's reductions, for the thread's row.
 	reduced   map[*ops.Node]element
 	divisions map[divisionKey]*division
-	// batch is how many groups repay a call on the CPU.
-	batch int
 	// run is how many neighbouring elements a thread has, and aligned the buffers from which it moves several at once.
 	run     int
 	aligned map[int]bool
@@ -58,14 +56,14 @@ func (c *compiler) start(root *ops.Node, threads int) *generator {
 }
 
 func (c *compiler) startEarly(root *ops.Node, threads int) *generator {
-	// Vulkan promises 128 bytes of push constants, and reflect makes functions of 128 parameters.
+	// Vulkan promises 128 bytes of push constants.
 	f := kernel.Features{Warps: c.device.Language == driver.CUDA, Vectors: c.onCPU(), Scalars: 96, Arch: c.arch(), Approximate: root.Narrow != 0}
 	if f.LooseDivision = !f.Warps && c.unrolls(); c.device.Language == driver.SPIRV {
 		f.Scalars, f.LooseNaNs = 32, true
 	}
 	return &generator{
 		Builder: kernel.New(f, threads), c: c, root: root, uses: map[int]ir.Use{}, numbers: map[int]int{},
-		reduced: map[*ops.Node]element{}, divisions: map[divisionKey]*division{}, batch: 1, run: 1, aligned: map[int]bool{},
+		reduced: map[*ops.Node]element{}, divisions: map[divisionKey]*division{}, run: 1, aligned: map[int]bool{},
 	}
 }
 
@@ -108,7 +106,7 @@ func (g *generator) launch(name string, groups *ir.Expr) { g.launchIf(ir.One, na
 func (g *generator) launchIf(chosen *ir.Expr, name string, groups *ir.Expr) {
 	c, k := g.c, g.Finish()
 	groups = g.root.Absent.If(nil, groups)
-	impl := ir.Impl{Source: c.source(&k.Kernel), Name: kernel.Name, Threads: [3]*ir.Expr{groups, ir.One, ir.One}, Group: [3]int{g.batch, 1, 1}}
+	impl := ir.Impl{Source: c.source(&k.Kernel), Name: kernel.Name, Threads: [3]*ir.Expr{groups, ir.One, ir.One}, Group: [3]int{1, 1, 1}}
 	if width := ir.Int(kernels.GridWidth); !c.onCPU() {
 		impl.Threads[0], impl.Threads[1], impl.Group[0] = groups.Min(width).Mul(ir.Int(k.Threads)), groups.CeilDiv(width), k.Threads
 	}
@@ -167,7 +165,6 @@ func (c *compiler) each(root *ops.Node, count *ir.Expr, body func(g *generator, 
 	g := c.start(root, groupSize)
 	at := g.Group().Times(groupSize).Add(g.Lane())
 	body(g, within(at, count), at.Below(g.Size(count)))
-	g.batch = 32
 	g.launch(root.Name, count.CeilDiv(ir.Int(groupSize)))
 }
 

@@ -35,7 +35,7 @@ func Graph(g *ir.Graph, device *driver.Info, passes []ops.Pass) (*ir.Graph, erro
 		return nil, driver.Errorf(driver.ErrUnsupported, "tensor operations cannot be compiled to the language %q", device.Language)
 	}
 	p := ops.From(g)
-	p.Target = target(device, g.Precision)
+	p.Target = Target(device, g.Precision)
 	for _, pass := range passes {
 		pass.Run(p)
 	}
@@ -65,7 +65,8 @@ func Graph(g *ir.Graph, device *driver.Info, passes []ops.Pass) (*ir.Graph, erro
 	return c.To, c.To.Seal()
 }
 
-func target(device *driver.Info, precision ir.Precision) ops.Target {
+// Target returns the forms that a device's kernels want.
+func Target(device *driver.Info, precision ir.Precision) ops.Target {
 	if device.Language == driver.Go {
 		return cpuTarget
 	}

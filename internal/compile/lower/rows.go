@@ -126,7 +126,6 @@ func (c *compiler) rows(root *ops.Node, reductions []*ops.Node) {
 			g.finishRun(cells...)()
 		})
 	}
-	g.batch = 16
 	g.launch(root.Name, t.groups(rows))
 }
 

@@ -117,7 +117,7 @@ func (n *Node) cheap() bool {
 	case n.Maps(ir.FnCast):
 		return n.Type.Size() > n.Args[0].Type.Size()
 	case n.Maps(ir.FnMul):
-		return n.Args[1].uniform() && n.Args[0].Flat().Is(ir.Stride)
+		return n.Args[1].uniform() && n.Args[0].Flat().Is(ir.Stride, ir.Pad)
 	}
 	return n.Is(ir.Fill, ir.Iota, ir.Reshape, ir.Stride, ir.Pad)
 }

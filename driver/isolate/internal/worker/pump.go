@@ -65,10 +65,13 @@ func (p *pump) step() error {
 		return p.issue()
 	}
 	limit := idleSpin
-	if p.busy() && p.software {
+	switch busy := p.busy(); {
+	case busy && p.software:
 		limit = softwareSpin
-	} else if p.busy() {
+	case busy:
 		limit = progress.RunSpin
+	case !p.software:
+		limit = progress.PlanSpin
 	}
 	if p.spinner.Spin(limit) {
 		return nil
