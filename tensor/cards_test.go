@@ -191,6 +191,9 @@ func attentions() *program {
 		heads(7, 2, 17, 128).Attention(heads(8, 1, 65, 128), heads(9, 1, 65, 80), tensor.AttentionOptions{Mask: padding(1, 65).Less(1)}),
 		p.input(quarters(10, 3, 9, 13)).Attention(p.input(quarters(11, 3, 7, 13)), p.input(quarters(12, 3, 7, 5)), tensor.AttentionOptions{}),
 		heads(13, 2, 5, 16).Attention(heads(14, 2, 0, 16), heads(15, 2, 0, 16), tensor.AttentionOptions{}),
+		// These have fewer keys than a tile, and a number for each query or head.
+		p.input(noise(1, 2, 9, 8)).Attention(p.input(noise(2, 2, 7, 8)), p.input(noise(3, 2, 7, 8)), tensor.AttentionOptions{Mask: p.input(noise(4, 2, 9, 1))}),
+		p.input(quarters(1, 4, 16, 8)).MatMul(p.input(quarters(2, 4, 8, 16))).Mul(p.constant(quarters(4, 4, 1, 1))).Softmax(2).MatMul(p.input(quarters(3, 4, 16, 8))),
 	)
 }
 
@@ -214,8 +217,52 @@ func layers() *program {
 	return p.output(c, c.Mean(2, 3), b.Softmax(1), wide, y)
 }
 
+// oddities has what few networks do.
+func oddities() *program {
+	p, none := newProgram(false), tensor.Window{}
+	weights := func(shape ...int) array { return p.constant(quarters(uint64(size(shape)), shape...)).Mul(0.5) }
+	mixed := func(x array, channels int) array { return x.Conv(p.constant(quarters(1, 8, channels, 1, 1)), none) }
+	shared := p.constant(quarters(2, 8, 1, 3, 3))
+	w := mixed(p.input(quarters(3, 1, 4, 6, 6)), 4).Windows(tensor.Window{Size: list(2, 2), Stride: list(2, 2)}, 0)
+	apart, top := w.Sub(w.Mean(4, 5).Unsqueeze(4, 5)), w.Max(4, 5)
+	return p.output(
+		// A product and a depthwise convolution share their weights.
+		mixed(p.input(quarters(4, 1, 1, 9, 9)).Conv(shared, none).Conv(shared, tensor.Window{Groups: 8}), 8),
+		// One reduction over a window uses another.
+		mixed(apart.Mul(apart).Mean(4, 5), 8),
+		mixed(w.Sub(top.Unsqueeze(4, 5)).Exp().Sum(4, 5).Log().Add(top), 8),
+		mixed(mixed(p.input(quarters(5, 2, 4, 3, 1)), 4).Softmax(3), 8),
+		// 41 times its reciprocal is below 1.
+		p.input(tabulate(func(i int) float32 { return float32(41 * (i % 3)) }, 9, 16)).Div(41).Floor().MatMul(p.constant(quarters(6, 16, 16))),
+		p.input(noise(1, 3, 0)).Softmax(1).MatMul(p.input(noise(2, 0, 5))),
+		p.input(noise(1, 0, 5)).CumSum(0),
+		p.input(noise(1, 0, 4, 29)).Conv(weights(4, 4, 3), none),
+		p.input(noise(1, 8, 8)).MatMul(p.input(noise(1, 8, 0))),
+	)
+}
+
+func TestOdditiesOnTheCPU(t *testing.T) {
+	p := oddities()
+	p.agrees(t, onCPU(t), p.oracle(t), 1e-5)
+}
+
+func TestAttentionOfWidenedHalvesIsExact(t *testing.T) {
+	onEachCard(t, func(t *testing.T, s *troupe.Session, _ *driver.Info, precision troupe.Precision) {
+		p := newProgram(false)
+		wide := func(seed uint64) array {
+			h := p.input(noise(seed, 2, 9, 16)).Cast(troupe.BFloat16)
+			p.output(h)
+			return tensor.Of(h.Value()).Cast(troupe.Float32)
+		}
+		p.output(wide(1).Attention(wide(2), wide(3), tensor.AttentionOptions{}))
+		want := p.oracle(t)
+		p.SetPrecision(precision)
+		p.agrees(t, s, want, map[bool]float64{true: 1e-5, false: 0.02}[precision == troupe.PrecisionF32])
+	})
+}
+
 func TestAttentionAndLayers(t *testing.T) {
-	for label, made := range map[string]func() *program{"attention": attentions, "layers": layers} {
+	for label, made := range map[string]func() *program{"attention": attentions, "layers": layers, "oddities": oddities} {
 		var want []troupe.Tensor
 		onEachCard(t, func(t *testing.T, s *troupe.Session, _ *driver.Info, precision troupe.Precision) {
 			p := made()

@@ -99,11 +99,13 @@ func (p *program) load(many bool) error {
 }
 
 func (p *program) Close() error {
-	unload, handle := &p.ctx.cu.moduleUnload, p.module
-	if p.library != 0 {
-		unload, handle = &p.ctx.cu.libraryUnload, p.library
+	c := p.ctx
+	if p.library == 0 {
+		return c.release(func() error { return cmp.Or(c.chains.forget(c.cu), c.cu.moduleUnload.do(p.module)) })
 	}
-	return p.ctx.release(func() error { return cmp.Or(p.ctx.chains.forget(p.ctx.cu), unload.do(handle)) })
+	// A library is the process's, and would outlive a context that can no longer be bound.
+	defer c.hold().unbind()
+	return cmp.Or(c.release(func() error { return c.chains.forget(c.cu) }), unlessLost(c.cu.libraryUnload.do(p.library)))
 }
 
 type kernel struct {

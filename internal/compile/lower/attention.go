@@ -62,7 +62,9 @@ func (c *compiler) attention(n *ops.Node) {
 	a.q = operand{Node: a.unscaled(s.Args[0]), shape: s.Shape, lineAxis: len(s.Shape) - 2, sizeAxis: len(s.Shape)}
 	a.k = operand{Node: a.unscaled(s.Args[1]), shape: s.Shape, lineAxis: len(s.Shape) - 1, sizeAxis: len(s.Shape)}
 	a.v = operand{Node: n.Args[1], shape: n.Shape, lineAxis: len(n.Shape), sizeAxis: len(n.Shape) - 1}
-	if a.precision = c.precisionOf(n, a.q.Node, a.k.Node, a.v.Node); operandType(a.precision) == ir.Float32 {
+	// The softmax is rounded like the operands, which halves alone do not excuse: their result may be wanted in float32.
+	exact := n.Kernel.Held() == ir.Float32 && operandType(c.To.Precision) == ir.Float32
+	if a.precision = c.precisionOf(n, a.q.Node, a.k.Node, a.v.Node); exact || operandType(a.precision) == ir.Float32 {
 		a.precision, a.tileKeys = ir.F32, 32
 	}
 	for _, x := range []*operand{&a.q, &a.k, &a.v} {
@@ -172,7 +174,10 @@ func (a *attention) attend(top value) {
 			const piece = 16
 			left := a.Size(a.keys).Sub(turn.Times(a.tileKeys))
 			short := left.Less(a.Int(int64(a.tileKeys)))
-			a.If(short.Not(), func() { absorb(a.Int(0), a.tileKeys) })
+			// With fewer keys than a tile, algebra would carry a key's place into its query's, and loads would leave the condition.
+			if a.keys.Less(ir.Int(a.tileKeys)) != ir.One {
+				a.If(short.Not(), func() { absorb(a.Int(0), a.tileKeys) })
+			}
 			if _, whole := a.keys.Over(ir.Int(a.tileKeys)); !whole {
 				a.LoopTo(short.Select(left.Plus(piece-1).Shr(a.Int(4)), a.Int(0)), ir.Int(a.tileKeys/piece), func(i value) { absorb(i.Times(piece), piece) })
 			}

@@ -57,7 +57,8 @@ func (c *compiler) start(root *ops.Node, threads int) *generator {
 
 func (c *compiler) startEarly(root *ops.Node, threads int) *generator {
 	// Vulkan promises 128 bytes of push constants.
-	f := kernel.Features{Warps: c.device.Language == driver.CUDA, Vectors: c.onCPU(), Scalars: 96, Arch: c.arch(), Approximate: root.Narrow != 0}
+	f := kernel.Features{Warps: c.device.Language == driver.CUDA, Vectors: c.onCPU(), Scalars: 96, Arch: c.arch()}
+	f.Approximate = root.Narrow != 0 && !root.Jumps()
 	if f.LooseDivision = !f.Warps && c.unrolls(); c.device.Language == driver.SPIRV {
 		f.Scalars, f.LooseNaNs = 32, true
 	}

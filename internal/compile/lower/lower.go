@@ -128,6 +128,9 @@ func (c *compiler) compute(root *ops.Node) {
 	attends := slices.IndexFunc(members, func(n *ops.Node) bool { return n.Attention != nil })
 	reductions := slices.DeleteFunc(slices.Clone(members), func(n *ops.Node) bool { return !n.Is(ir.Reduce, ir.Contract) })
 	switch {
+	case root.Size() == nil && !root.InPlace():
+		// It has no element, but the graph wants a writer for each value.
+		c.each(root, nil, func(g *generator, _ index, mask value) { g.write(c.home(root), g.Int(0), mask, g.Zero(root.Held())) })
 	case c.onCPU() && c.forCPU(root):
 	case attends >= 0:
 		c.once(root, -1, func() { c.attention(members[attends]) })

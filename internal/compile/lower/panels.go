@@ -125,7 +125,7 @@ func (c *compiler) simplified(root *ops.Node, p *product, operand *ops.Node) *op
 func (c *compiler) inPanels(p *product) (constant int, size *ir.Expr) {
 	const width = kernel.PanelWidth
 	w := c.weightsOf(p, &p.columns)
-	if w == nil || w.constant.Planes != nil || len(w.lines) < width/4 {
+	if w == nil || len(w.lines) < width/4 {
 		return -1, nil
 	}
 	panels, depth := (len(w.lines)+width-1)/width, len(w.depths)

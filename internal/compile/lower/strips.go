@@ -83,6 +83,8 @@ func (c *compiler) strips(root *ops.Node, windows []*ops.Node) {
 		for _, r := range windows {
 			taps, _ := ir.Product(r.Inner()).Fixed()
 			for _, c := range cells {
+				// A window may use the results of those before it.
+				g.reduced = c.given
 				total := g.Identity(combiner(r), r.Type)
 				for tap := range taps {
 					total = g.gather(r, total, c.flat, index{offset: ir.Int(tap)}, mask, g.Bool(true))
@@ -90,6 +92,7 @@ func (c *compiler) strips(root *ops.Node, windows []*ops.Node) {
 				c.given[r] = total
 			}
 		}
+		g.reduced = nil
 		g.finishRun(cells...)()
 	})
 }

@@ -20,7 +20,7 @@ type weights struct {
 func (c *compiler) weightsOf(p *product, s *side) *weights {
 	g := c.start(p.Kernel, 1)
 	constant := g.shown(s.operand)
-	if constant == nil || constant.Kind != ops.Constant || len(constant.Data) == 0 {
+	if constant == nil || constant.Kind != ops.Constant || constant.Planes != nil || len(constant.Data) == 0 {
 		return nil
 	}
 	at := make([]index, len(s.operand.Shape))

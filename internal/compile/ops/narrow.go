@@ -75,3 +75,20 @@ func (m modesty) has(n *Node) bool {
 	m[n] = is
 	return is
 }
+
+// Jumps reports whether the least error in n's kernel could change its result by a whole step.
+func (n *Node) Jumps() bool {
+	seen := map[*Node]bool{}
+	var jumps func(*Node) bool
+	jumps = func(m *Node) bool {
+		if seen[m] || m != n && m.Stored() {
+			return false
+		}
+		seen[m] = true
+		if m.Is(ir.Map) && m.Args[0].Type.Wide() == ir.Float32 && (m.Type.Wide() != ir.Float32 || m.Fn == ir.FnFloor || m.Fn == ir.FnRound || m.Fn == ir.FnRem) {
+			return true
+		}
+		return slices.ContainsFunc(m.Args, jumps)
+	}
+	return jumps(n)
+}
