@@ -18,11 +18,12 @@ import (
 
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/onnx/internal/modelfile"
+	"github.com/troupe/troupe/onnx/internal/onnxpb"
 	"github.com/troupe/troupe/onnx/internal/translate"
 	"github.com/troupe/troupe/tensor"
 )
 
-// Model is a loaded model. It refers to no file and no device.
+// Model is a loaded model. It holds one copy of its weights, and refers to no file and no device.
 type Model struct {
 	// Graph is repeatable, and may be built by any number of sessions.
 	Graph *troupe.Graph
@@ -54,11 +55,11 @@ func Decode(data []byte, folder fs.FS) (*Model, error) { return Operators(nil).D
 
 // Load is [Load] for a model that may use these operators.
 func (o Operators) Load(path string) (*Model, error) {
-	data, err := modelfile.ReadFile(path)
+	pb, err := modelfile.Load(path)
 	if err != nil {
 		return nil, err
 	}
-	m, err := o.Decode(data, modelfile.FolderOf(path))
+	m, err := o.translate(pb, modelfile.FolderOf(path))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -71,6 +72,10 @@ func (o Operators) Decode(data []byte, folder fs.FS) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	return o.translate(pb, folder)
+}
+
+func (o Operators) translate(pb *onnxpb.Model, folder fs.FS) (*Model, error) {
 	file, err := translate.Read(pb, folder, o.adapt())
 	if err != nil {
 		return nil, err

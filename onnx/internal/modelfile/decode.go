@@ -4,9 +4,9 @@ package modelfile
 
 import (
 	"bytes"
+	"io"
 
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/troupe/troupe/driver"
@@ -21,6 +21,8 @@ const (
 	maxItems = 1 << 19
 	// maxNesting bounds messages within messages, of which a branch of If takes three.
 	maxNesting = 100
+	// windowBytes is how much of a file is parsed at once.
+	windowBytes = 32 << 10
 )
 
 func invalid(format string, args ...any) error {
@@ -33,18 +35,27 @@ func unsupported(format string, args ...any) error {
 
 // Decode parses a model. The result shares no memory with data.
 func Decode(data []byte) (*onnxpb.Model, error) {
-	model := new(onnxpb.Model)
-	if len(data) > MaxBytes {
+	return decode(bytes.NewReader(data), len(data), windowBytes)
+}
+
+func decode(file io.ReaderAt, size, window int) (*onnxpb.Model, error) {
+	if size > MaxBytes {
 		return nil, invalid("an ONNX file has less than 2 GiB")
 	}
-	if bytes.HasPrefix(data, []byte("version https://git-lfs")) {
+	const pointer = "version https://git-lfs"
+	p := &parser{file: file, window: window, countOnly: true}
+	if start, err := p.read(0, min(size, len(pointer))); err != nil {
+		return nil, err
+	} else if string(start) == pointer {
 		return nil, invalid("it is a Git LFS pointer, not the model: run git lfs pull")
 	}
-	if countItems(data, model.ProtoReflect().Descriptor(), maxNesting) > maxItems {
-		return nil, unsupported("the model has more than %d nodes, names, attributes and other items, or they nest more than %d deep", maxItems, maxNesting)
+	if err := p.message(new(onnxpb.Model).ProtoReflect(), 0, size, maxNesting); err != nil {
+		return nil, err
 	}
-	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, model); err != nil {
-		return nil, &driver.Error{Class: driver.ErrInvalid, Text: "it is cut short, or not an ONNX model", Err: err}
+	model := new(onnxpb.Model)
+	p.countOnly, p.items = false, 0
+	if err := p.message(model.ProtoReflect(), 0, size, maxNesting); err != nil {
+		return nil, err
 	}
 	if model.Graph == nil || len(model.Opsets) == 0 {
 		return nil, invalid("it is cut short, or not an ONNX model: it lacks a graph or an opset")

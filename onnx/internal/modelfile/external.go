@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/driver"
+	"github.com/troupe/troupe/internal/graph/ir"
 	"github.com/troupe/troupe/onnx/internal/onnxpb"
 )
 
@@ -75,7 +76,7 @@ func (r *Reader) readRange(name string, offset, size int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data := make([]byte, size)
+	data := ir.NewData(int(size))
 	_, err = io.ReadFull(f, data)
 	return data, err
 }

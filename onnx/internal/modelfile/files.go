@@ -1,16 +1,18 @@
 package modelfile
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/troupe/troupe/onnx/internal/onnxpb"
 )
 
-// ReadFile reads a file or a pipe of up to [MaxBytes].
-func ReadFile(path string) ([]byte, error) {
+// Load parses the model in a file or a pipe. A pipe is first read whole, since only its
+// end shows whether the sizes that it declares are true.
+func Load(path string) (*onnxpb.Model, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -20,12 +22,23 @@ func ReadFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info.Size() > MaxBytes || info.Mode()&fs.ModeDevice != 0 {
-		return nil, fmt.Errorf("%s: %w", path, invalid("an ONNX model is a file of less than 2 GiB"))
+	var model *onnxpb.Model
+	switch {
+	case info.Size() > MaxBytes || info.Mode()&fs.ModeDevice != 0:
+		err = invalid("an ONNX model is a file of less than 2 GiB")
+	case info.Mode().IsRegular() && info.Size() > 0: // some file systems give no size
+		model, err = decode(f, int(info.Size()), windowBytes)
+	default:
+		var data []byte
+		if data, err = io.ReadAll(io.LimitReader(f, MaxBytes+1)); err != nil {
+			return nil, err
+		}
+		model, err = Decode(data)
 	}
-	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	_, err = data.ReadFrom(io.LimitReader(f, MaxBytes+1))
-	return data.Bytes(), err
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return model, nil
 }
 
 // FolderOf is the folder of the model's file at this path. No name or symbolic link can lead

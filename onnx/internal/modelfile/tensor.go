@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"unsafe"
 
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/internal/graph/ir"
@@ -45,7 +46,7 @@ type Reader struct {
 	taken map[string]int64
 }
 
-// Tensor returns t's contents, which may share memory with t.
+// Tensor returns t's contents, which are aligned for their elements and may share memory with t.
 func (r *Reader) Tensor(t *onnxpb.Tensor) (ir.Tensor, error) {
 	if t.Segment != nil {
 		return ir.Tensor{}, unsupported("a tensor in segments")
@@ -67,6 +68,10 @@ func (r *Reader) Tensor(t *onnxpb.Tensor) (ir.Tensor, error) {
 		err = invalid("its shape %v needs %d bytes, and it has %d", shape, size, len(t.Raw)+len(listed))
 	case len(listed) > 0:
 		result.Data = listed
+	case uintptr(unsafe.Pointer(unsafe.SliceData(t.Raw)))%uintptr(result.Type.Size()) != 0:
+		// Protobuf allocates the small ones, and promises no alignment.
+		result.Data = ir.NewData(size)
+		copy(result.Data, t.Raw)
 	}
 	return result, err
 }

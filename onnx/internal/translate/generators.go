@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe"
+	"github.com/troupe/troupe/internal/base/opaque"
 	"github.com/troupe/troupe/internal/graph/ir"
 	"github.com/troupe/troupe/onnx/internal/onnxpb"
 	"github.com/troupe/troupe/tensor"
@@ -35,7 +36,7 @@ func constant(n *node) array {
 	default:
 		t = troupe.NewTensor(n.attribute("value_floats", onnxpb.KindFloats).Floats, len(a["value_floats"].Floats))
 	}
-	return tensor.Of(n.g.Constant("", t))
+	return n.share("", opaque.Open(t))
 }
 
 func constantOfShape(n *node) array {

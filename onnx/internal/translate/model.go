@@ -53,7 +53,7 @@ type Attribute struct {
 	Tensor  array
 }
 
-// Read reads a model's tensors. folder holds external data.
+// Read takes a model over, and reads its tensors. folder holds external data.
 func Read(pb *onnxpb.Model, folder fs.FS, custom map[string]Custom) (*Model, error) {
 	m := &Model{pb: pb, tensors: map[*onnxpb.Tensor]stored{}, custom: custom}
 	reader, constant := &modelfile.Reader{Folder: folder}, map[string]bool{}
@@ -73,6 +73,7 @@ func Read(pb *onnxpb.Model, folder fs.FS, custom map[string]Custom) (*Model, err
 func (m *Model) readTensors(reader *modelfile.Reader, g *onnxpb.Graph) {
 	read := func(t *onnxpb.Tensor, item string) {
 		data, err := reader.Tensor(t)
+		t.Raw, t.Int32S = nil, nil // of which data may be a copy
 		if m.tensors[t] = (stored{data, err}); err != nil && !errors.Is(err, troupe.ErrUnsupported) {
 			panic(refusal{fmt.Errorf("%s: %w", item, err)})
 		}

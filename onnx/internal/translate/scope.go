@@ -45,9 +45,12 @@ func (s *scope) find(name string) (x array, ok bool) {
 	return x, ok
 }
 
-// constant shares t's memory.
 func (b *translator) constant(name string, t *onnxpb.Tensor) array {
-	data := must(b.tensors[t].Tensor, b.tensors[t].err)
+	return b.share(name, must(b.tensors[t].Tensor, b.tensors[t].err))
+}
+
+// share adds a constant without copying it, as [troupe.Graph.Constant] would for each graph.
+func (b *translator) share(name string, data ir.Tensor) array {
 	v := ir.Value{Role: ir.Constant, Type: data.Type, Data: data.Data}
 	for _, size := range data.Shape {
 		v.Shape = append(v.Shape, ir.Int(size))
