@@ -99,7 +99,7 @@ func (s *supervisor) spawn(ctx actor.Context, m *member) {
 func (s *supervisor) deviceReady(msg protocol.DeviceReady) {
 	// A failure overtakes this message, so the generation may be gone already.
 	if m := s.member(func(m *member) bool { return m.box == msg.Mailbox }); m != nil && m.state == messages.Starting {
-		m.device.Set(&supervised.Generation{Ledger: msg.Ledger, Mailbox: msg.Mailbox})
+		m.device.Set(&supervised.Generation{Ledger: msg.Ledger, Mailbox: msg.Mailbox, Constants: m.device.Constants})
 		m.history.Recovered()
 		s.enter(m, messages.Change{State: messages.Ready, PID: msg.PID})
 		if s.list(); m.added != nil && !m.added.Resolve(m.device) {
@@ -121,6 +121,9 @@ func (s *supervisor) drain(m *member) {
 // it has released everything.
 func (s *supervisor) HandleFailure(_ *actor.ActorSystem, supervisor actor.Supervisor, who *actor.PID, _ *actor.RestartStatistics, _, _ any) {
 	if m := s.memberAt(who); m != nil && m.state != messages.Failed {
+		if m.state == messages.Starting {
+			m.device.Constants.Distrust() // a device that cannot start or pass its probe may be broken
+		}
 		s.enter(m, messages.Change{State: messages.Failed, Err: m.cause()})
 		supervisor.StopChildren(who)
 	} else if s.tenantAt(who) >= 0 {
@@ -182,6 +185,7 @@ func (s *supervisor) restart(m *member, cause error) {
 		return
 	case verdict == restart.Quarantine:
 		why.Class, why.Text = driver.ErrUnavailable, "quarantined after too many restarts"
+		m.device.Constants.Distrust()
 		m.device.Set(&supervised.Generation{Err: why})
 		s.enter(m, messages.Change{State: messages.Quarantined, Err: why, Delay: delay})
 	default:

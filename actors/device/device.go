@@ -19,6 +19,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe/troupe/driver"
+	"github.com/troupe/troupe/internal/backend/keep"
 	"github.com/troupe/troupe/internal/base/fault"
 	"github.com/troupe/troupe/internal/tree/feed"
 	"github.com/troupe/troupe/internal/tree/mailbox"
@@ -131,6 +132,9 @@ func (d *device) init(ctx actor.Context) {
 	if worker, ok := context.(driver.Worker); ok && d.Info.Isolated {
 		ready.PID = worker.PID()
 		worker.OnLost(func(err error) { d.Mailbox.PostUserMessage(lost{err}) })
+	}
+	if keeper, ok := context.(keep.Keeper); ok && keeper.ExportUnit() > 0 {
+		d.ledger.Keeper = keeper
 	}
 	if far, ok := context.(remote.Device); ok {
 		d.ledger.Remote = far

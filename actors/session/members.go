@@ -23,6 +23,7 @@ type member struct {
 	// generation is nil, and gone says why, while the device is not expected to work.
 	generation *generation
 	gone       error
+	sources    map[*version]*execute.Source
 
 	// added and removed are the requests that are waiting for it to join or leave.
 	added, removed *lease.Done
@@ -88,7 +89,7 @@ func (s *session) add(msg *lease.Add) {
 		msg.Reject(&driver.Error{Class: driver.ErrInvalid, Err: fmt.Errorf("%s is %w", msg.Device.Info.ID, lease.ErrMember)})
 		return
 	}
-	m := &member{site: place.Site{Slots: s.Options.Slots}, device: msg.Device, added: msg.Done}
+	m := &member{site: place.Site{Slots: s.Options.Slots}, device: msg.Device, added: msg.Done, sources: map[*version]*execute.Source{}}
 	s.members[&m.site], s.table.Sites = m, append(s.table.Sites, &m.site)
 }
 
@@ -130,7 +131,7 @@ func (s *session) refresh(m *member) {
 	}
 	for ; len(g.unloaded) > 0 && g.loading < maxLoads; g.unloaded = g.unloaded[1:] {
 		if v := g.unloaded[0]; !v.retired {
-			s.load(g, v)
+			s.load(g, v, m.source(v))
 		}
 	}
 }
@@ -169,8 +170,15 @@ func (s *session) setUp(m *member, g *generation) {
 	}
 }
 
-func (s *session) load(g *generation, v *version) {
-	a, graph, opts := new(attempt), v.graph, s.Options.Options
+func (m *member) source(v *version) *execute.Source {
+	if m.sources[v] == nil {
+		m.sources[v] = execute.NewSource(v.graph, m.device.Constants)
+	}
+	return m.sources[v]
+}
+
+func (s *session) load(g *generation, v *version, source *execute.Source) {
+	a, opts := new(attempt), s.Options.Options
 	g.loads[v] = a
 	g.loading++
 	var program *execute.Program
@@ -180,7 +188,7 @@ func (s *session) load(g *generation, v *version) {
 		}
 	}
 	s.start(func() (err error) {
-		program, err = execute.Load(g.ctx, g.gen, graph, opts)
+		program, err = source.Load(g.ctx, g.gen, opts)
 		return err
 	}, func(err error) {
 		g.loading--
@@ -255,6 +263,9 @@ func (s *session) dismiss(m *member) {
 	delete(s.members, &m.site)
 	if s.find(m.device) == nil {
 		m.device.Forget(s)
+	}
+	for _, source := range m.sources {
+		source.Close()
 	}
 	reject(errClosed(), m.added)
 	answer := func(error) {

@@ -152,6 +152,10 @@ func (s *session) collectVersions() {
 			if m.generation != nil {
 				m.generation.unload(v)
 			}
+			if source := m.sources[v]; source != nil {
+				source.Close()
+				delete(m.sources, v)
+			}
 		}
 		v.graph = nil // a device that is away still lists v
 		return true

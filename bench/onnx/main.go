@@ -36,6 +36,9 @@ var (
 	overlap    = flag.Bool("overlap", false, "also time two callers at once, whose copies overlap each other's kernels")
 	profile    = flag.Bool("profile", false, "also list each node's time on the device, without replay")
 	shapes     = flag.Int("shapes", 0, "also run each text encoder on `N` random shapes, against the same shapes repeated")
+	faults     = flag.Int("faults", 0, "instead lose a worker that has a standby `N` times under each network, in the first precision")
+	gibibytes  = flag.Int("gib", 0, "with -faults, also under `N` GiB of constants")
+	pause      = flag.Duration("pause", time.Second, "how long a standby is given to get ready before a fault")
 	skip       = flag.Int("skip", 0, "leave out the first `N` cases, of which one has failed")
 )
 
@@ -83,7 +86,7 @@ type benchCase struct {
 
 func main() {
 	isolate.Main(backEnds()...)
-	if flag.Parse(); flag.NArg() == 0 {
+	if flag.Parse(); flag.NArg() == 0 && *gibibytes == 0 {
 		fmt.Fprintln(os.Stderr, "onnx: name the folders that torch_twin.py wrote")
 		os.Exit(2)
 	}
@@ -91,11 +94,16 @@ func main() {
 	for _, id := range *devices {
 		d := &device{id: id}
 		for _, folder := range flag.Args() {
-			if filepath.Base(folder) == "products" {
+			if *faults > 0 {
+				cases = append(cases, benchCase{d, filepath.Base(folder) + " recovery", (&recovery{on: d, folder: folder}).run})
+			} else if filepath.Base(folder) == "products" {
 				cases = append(cases, productCases(d, folder)...)
 			} else if info, err := os.Stat(folder); err != nil || info.IsDir() {
 				cases = append(cases, networkCases(d, folder)...)
 			}
+		}
+		if *faults > 0 && *gibibytes > 0 {
+			cases = append(cases, benchCase{d, fmt.Sprint(*gibibytes, " GiB recovery"), (&recovery{on: d}).run})
 		}
 	}
 	failed := *skip > 0

@@ -93,16 +93,20 @@ func (m model) once(ctx context.Context, runs []troupe.Tensors) (float64, error)
 	return micros(time.Since(start)) / float64(len(runs)), nil
 }
 
-func (c randomShapes) memory() (mebibytes []float64) {
+func hostMemory() (heap, resident int) {
 	runtime.GC()
-	var heap runtime.MemStats
-	runtime.ReadMemStats(&heap)
-	var size, resident int
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
 	if text, err := os.ReadFile("/proc/self/statm"); err == nil {
-		_, _ = fmt.Sscan(string(text), &size, &resident) // it stays zero where the system does not say
+		_, _ = fmt.Sscan(string(text), new(int), &resident) // it stays zero where the system does not say
 	}
+	return int(stats.HeapAlloc), resident * os.Getpagesize()
+}
+
+func (c randomShapes) memory() (mebibytes []float64) {
+	heap, resident := hostMemory()
 	stats := c.on.own.Devices()[0].MemoryStats()
-	for _, bytes := range []int{stats.Reserved, stats.HostReserved, int(heap.HeapAlloc), resident * os.Getpagesize()} {
+	for _, bytes := range []int{stats.Reserved, stats.HostReserved, heap, resident} {
 		mebibytes = append(mebibytes, float64(bytes)/(1<<20))
 	}
 	return mebibytes

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"os"
+
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/backend/pages"
 )
@@ -11,6 +13,8 @@ type memory struct {
 	data []byte
 	// owner is nil for imported pages, which the caller unmaps.
 	owner *device
+	// file is that of memory that can be exported, until it has been.
+	file *os.File
 }
 
 type hostMemory struct{ *memory }
@@ -78,6 +82,9 @@ func (m *memory) Free() error {
 	m.data = nil
 	if m.owner == nil {
 		return nil
+	}
+	if m.file != nil {
+		_ = m.file.Close() // nothing was written through it
 	}
 	m.owner.unreserve(len(data))
 	if err := pages.Unmap(data); err != nil {

@@ -38,6 +38,8 @@ type api struct {
 	ctxGetState, ctxGetID, ctxRetain, ctxRelease, ctxPush, ctxPop, ctxGetPriorityRange function
 
 	memGetInfo, memAlloc, memFree, memHostRegister, memHostUnregister function
+	memGranularity, memCreate, memRelease, memExport, memImport       function
+	memReserve, memUnreserve, memMap, memUnmap, memSetAccess          function
 	copyToDevice, copyToHost, copyOnDevice                            function
 	set8, set16, set32, set32Strided                                  function
 
@@ -112,6 +114,17 @@ func (cu *api) symbols() map[string]*function {
 		"cuEventQuery":                 &cu.eventQuery,
 		"cuEventSynchronize":           &cu.eventSynchronize,
 		"cuEventElapsedTime":           &cu.eventElapsedTime,
+
+		"cuMemGetAllocationGranularity":  &cu.memGranularity,
+		"cuMemCreate":                    &cu.memCreate,
+		"cuMemRelease":                   &cu.memRelease,
+		"cuMemExportToShareableHandle":   &cu.memExport,
+		"cuMemImportFromShareableHandle": &cu.memImport,
+		"cuMemAddressReserve":            &cu.memReserve,
+		"cuMemAddressFree":               &cu.memUnreserve,
+		"cuMemMap":                       &cu.memMap,
+		"cuMemUnmap":                     &cu.memUnmap,
+		"cuMemSetAccess":                 &cu.memSetAccess,
 
 		"cuGraphCreate":                      &cu.graphCreate,
 		"cuGraphDestroy":                     &cu.graphDestroy,

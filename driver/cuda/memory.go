@@ -13,9 +13,11 @@ import (
 const registerPortable = 1
 
 type deviceMemory struct {
-	ctx   *context
-	base  uintptr
-	freed atomic.Bool
+	ctx  *context
+	base uintptr
+	// physical and size are set for memory that can be exported, or was.
+	physical, size uintptr
+	freed          atomic.Bool
 }
 
 func (c *context) Alloc(size int) (driver.Memory, error) {
@@ -31,6 +33,9 @@ func (c *context) Alloc(size int) (driver.Memory, error) {
 
 func (m *deviceMemory) Free() error {
 	m.freed.Store(true)
+	if m.size > 0 {
+		return m.ctx.release(m.unmap)
+	}
 	return m.ctx.release(func() error { return m.ctx.cu.memFree.do(m.base) })
 }
 

@@ -20,6 +20,7 @@ func newID() wire.ID { return wire.ID(lastID.Add(1)) }
 // device is an open context, and the worker that holds it.
 type device struct {
 	*client
+	index     int
 	info      driver.Info
 	libraries kernels
 	hostBytes atomic.Int64
@@ -29,6 +30,10 @@ type device struct {
 	stock  stock
 	recipe *recipe
 	asked  tally
+
+	exportUnit int
+	// damages is the count in the device's recipe when this worker took over.
+	damages uint64
 
 	closing sync.Once
 }

@@ -94,7 +94,7 @@ func (p *platform) Open(index int) (driver.Context, error) {
 			return nil, err
 		}
 	}
-	if p.standby {
+	if d.damages = p.countDamages(d); p.standby {
 		d.recipe = &p.recipes[index]
 		p.keepStandby(index)
 	}
@@ -118,11 +118,12 @@ func (p *platform) open(index int) (*device, error) {
 			return nil, driver.Errorf(driver.ErrUnavailable, "a new worker does not find %s (%s)", want.ID, want.Name)
 		}
 	}
-	if _, err := c.call(&wire.Request{Verb: wire.Open, Index: index}); err != nil {
+	reply, err := c.call(&wire.Request{Verb: wire.Open, Index: index})
+	if err != nil {
 		c.stop()
 		return nil, err
 	}
-	return &device{client: c, info: p.devices[index]}, nil
+	return &device{client: c, index: index, info: p.devices[index], exportUnit: int(reply.ExportUnit)}, nil
 }
 
 // load starts a worker and has it load the back end.

@@ -17,7 +17,7 @@ type item struct {
 	kind    itemKind
 	size    int                 // of memory
 	options driver.QueueOptions // of a queue
-	name    string              // of a library, or a program's key
+	name    string              // of a library, or a key of a program or of kept memory
 }
 
 type itemKind uint8
@@ -28,6 +28,7 @@ const (
 	queueItem
 	memoryItem
 	hostItem
+	keptItem
 )
 
 // share is a number of objects and their total size.
@@ -41,6 +42,7 @@ var budgets = [...]share{
 	queueItem:   {count: 12},
 	memoryItem:  {8, 64 << 20},
 	hostItem:    {8, 64 << 20},
+	keptItem:    {}, // mapping costs no memory
 }
 
 // recipe is what a device's workers have been asked to make.
@@ -51,6 +53,9 @@ type recipe struct {
 	mu     sync.Mutex
 	orders []order
 	used   [len(budgets)]share
+	// last is the latest worker to take over, and damages counts those before it that the hardware has cost.
+	last    *client
+	damages uint64
 }
 
 // order is one object of a recipe.
@@ -60,6 +65,7 @@ type order struct {
 	nth     int
 	source  *driver.Source
 	kernels []string
+	kept    *kept
 }
 
 // tally counts how often one worker was asked for each item. The recipe's lock guards it.
@@ -135,6 +141,19 @@ func (r *recipe) wantKernel(program item, name string) {
 		r.orders[i].kernels = append(r.orders[i].kernels, name)
 		r.version.Tick()
 	}
+}
+
+func (r *recipe) wantKept(k *kept) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.orders = append(r.orders, order{item: k.item, kept: k})
+	r.version.Tick()
+}
+
+func (r *recipe) dropKept(k *kept) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.orders = slices.DeleteFunc(r.orders, func(o order) bool { return o.kept == k })
 }
 
 // read returns the orders, and their version.

@@ -44,6 +44,12 @@ func (s *stock) take(it item) stockable {
 	return objects[0]
 }
 
+func (s *stock) isClosed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.closed
+}
+
 func (s *stock) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

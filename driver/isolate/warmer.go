@@ -62,7 +62,9 @@ func (w *warmer) evict(orders []order) {
 			continue
 		}
 		delete(w.made, it)
-		delete(w.found, it)
+		if delete(w.found, it); it.kind != programItem {
+			continue
+		}
 		if p, ok := w.device.stock.take(it).(*program); ok {
 			_ = p.Close()
 		}
@@ -82,6 +84,9 @@ func (w *warmer) make(o order) {
 		object, err = d.alloc(o.size)
 	case hostItem:
 		object, err = d.allocHost(o.size)
+	case keptItem:
+		o.kept.stockIn(d)
+		return
 	case libraryItem:
 		_, _ = d.library(o.name)
 		return

@@ -20,10 +20,11 @@ const maxPrograms = 4096
 // program is a graph that a client has loaded.
 type program struct {
 	*execute.Program
-	graph *ir.Graph
-	blobs *claim
-	pool  *pool
-	users sync.WaitGroup
+	graph  *ir.Graph
+	source *execute.Source
+	blobs  *claim
+	pool   *pool
+	users  sync.WaitGroup
 }
 
 // pool holds the slots of one of the client's sessions. The tenant's lock guards it.
@@ -54,7 +55,8 @@ func (t *tenant) load(ctx context.Context, c *link.Call, request *pb.Load) error
 		Name:       fmt.Sprintf("client#%s/%.64s", t.name, request.Session),
 		OutOfOrder: request.OutOfOrder, Profile: request.Profile, NoReplay: request.NoReplay,
 	}
-	if p.Program, err = execute.Load(ctx, t.gen, p.graph, options); err != nil {
+	p.source = execute.NewSource(p.graph, t.gen.Constants)
+	if p.Program, err = p.source.Load(ctx, t.gen, options); err != nil {
 		return err
 	}
 	t.mu.Lock()
@@ -73,6 +75,9 @@ func (t *tenant) load(ctx context.Context, c *link.Call, request *pb.Load) error
 func (p *program) close() {
 	if p.Program != nil {
 		p.Close()
+	}
+	if p.source != nil {
+		p.source.Close()
 	}
 	p.blobs.release()
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/compile/ops"
 	"github.com/troupe/troupe/internal/graph/ir"
@@ -22,9 +20,6 @@ type compiler struct {
 	members map[*ops.Node][]*ops.Node
 	sources map[string]*driver.Source
 	checked map[*ir.Expr]bool
-	// packing makes the constants in filled, by their values.
-	packing errgroup.Group
-	filled  map[int]*[]byte
 	packs   map[packKey]*packed
 	layers  map[string]*layer
 }
@@ -42,7 +37,7 @@ func Graph(g *ir.Graph, device *driver.Info, passes []ops.Pass) (*ir.Graph, erro
 	p.Assign()
 	c := &compiler{
 		Copier: ir.NewCopier(p.Graph), device: device, homes: map[*ops.Node]int{}, members: map[*ops.Node][]*ops.Node{},
-		sources: map[string]*driver.Source{}, checked: map[*ir.Expr]bool{}, filled: map[int]*[]byte{}, packs: map[packKey]*packed{},
+		sources: map[string]*driver.Source{}, checked: map[*ir.Expr]bool{}, packs: map[packKey]*packed{},
 		layers: map[string]*layer{},
 	}
 	c.To.Checks = slices.Clone(g.Checks)
@@ -56,12 +51,6 @@ func Graph(g *ir.Graph, device *driver.Info, passes []ops.Pass) (*ir.Graph, erro
 	}
 	c.To.Outputs = c.Ports(g.Outputs)
 	c.lowerFlags()
-	if err := c.packing.Wait(); err != nil {
-		return nil, err
-	}
-	for v, data := range c.filled {
-		c.To.Values[v].Data = *data
-	}
 	return c.To, c.To.Seal()
 }
 
@@ -102,7 +91,7 @@ func (c *compiler) home(n *ops.Node) int {
 	case n.Planes != nil:
 		value = c.Add(ir.Value{Name: n.Name, Role: ir.Constant, Type: n.Type, Shape: n.Shape, Data: channelsLast(n)})
 	case n.Value < 0:
-		value = c.Add(ir.Value{Name: n.Name, Role: ir.Constant, Type: n.Type, Shape: n.Shape, Data: n.Data})
+		value = c.Add(ir.Value{Name: n.Name, Role: ir.Constant, Type: n.Type, Shape: n.Shape, Derived: n.Content()})
 	default:
 		value = c.Value(n.Value)
 	}

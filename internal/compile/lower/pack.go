@@ -53,10 +53,10 @@ func (c *compiler) pack(p *product, w *weights, precision ir.Precision) *packed 
 	t := operandType(precision)
 	depth := lineBytes / t.Size()
 	made := &packed{steps: (len(w.depths) + depth - 1) / depth, lines: (len(w.lines) + band - 1) / band * band, t: t}
-	made.value = c.constant(w.constant.Name, t, len(w.batches)*made.steps*made.lines*depth, func(data []byte) error {
+	made.value = c.derive(w, fmt.Sprint("tiles ", precision), t, len(w.batches)*made.steps*made.lines*depth, func(data []byte, offset int) error {
 		floats, line := make([]float32, depth), ir.NewData(lineBytes)
 		for i := range len(data) / lineBytes {
-			l, step := i%made.lines, i/made.lines
+			l, step := (offset/lineBytes+i)%made.lines, (offset/lineBytes+i)/made.lines
 			if precision == ir.F32 {
 				w.read(floats, step/made.steps, l, step%made.steps*depth)
 				square := launch.Slice[float32](data[(i-l%band)*lineBytes:][:band*lineBytes])

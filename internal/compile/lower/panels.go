@@ -134,27 +134,27 @@ func (c *compiler) inPanels(p *product) (constant int, size *ir.Expr) {
 	}
 	key := packKey{p.columns.operand, fmt.Sprint(p.batch.axes, p.columns.axes, p.inner)}
 	if c.packs[key] == nil {
-		c.packs[key] = &packed{value: c.constant(w.constant.Name, ir.Float32, len(w.batches)*panels*width*depth, func(data []byte) error {
-			w.fillPanels(launch.Slice[[width]float32](data), panels)
+		c.packs[key] = &packed{value: c.derive(w, "panels", ir.Float32, len(w.batches)*panels*width*depth, func(data []byte, offset int) error {
+			w.fillPanels(launch.Slice[[width]float32](data), offset/(4*width), panels)
 			return nil
 		})}
 	}
 	return c.packs[key].value, ir.Int(panels * width * depth)
 }
 
-// fillPanels takes a little of the depth at a time, so that it stays in the cache whichever way the constant lies.
-func (w *weights) fillPanels(rows [][kernel.PanelWidth]float32, panels int) {
+// fillPanels makes the rows from first on. It takes a little of the depth at a time, so that it stays in the
+// cache whichever way the constant lies.
+func (w *weights) fillPanels(rows [][kernel.PanelWidth]float32, first, panels int) {
 	var line [64]float32
-	depth := len(w.depths)
-	for batch := range w.batches {
-		for first := 0; first < depth; first += len(line) {
-			for column := range w.lines {
-				w.read(line[:], batch, column, first)
-				some := rows[(batch*panels+column/kernel.PanelWidth)*depth:][first:min(first+len(line), depth)]
-				for k := range some {
-					some[k][column%kernel.PanelWidth] = line[k]
-				}
+	for len(rows) > 0 {
+		panel, k := first/len(w.depths), first%len(w.depths)
+		some := rows[:min(len(rows), len(line), len(w.depths)-k)]
+		for column := range kernel.PanelWidth {
+			w.read(line[:len(some)], panel/panels, panel%panels*kernel.PanelWidth+column, k)
+			for i := range some {
+				some[i][column] = line[i]
 			}
 		}
+		rows, first = rows[len(some):], first+len(some)
 	}
 }

@@ -1,12 +1,17 @@
 package lower
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"math"
 	"slices"
 
 	"github.com/troupe/troupe/internal/base/half"
 	"github.com/troupe/troupe/internal/compile/ops"
 	"github.com/troupe/troupe/internal/graph/ir"
 	"github.com/troupe/troupe/internal/work/launch"
+	"github.com/troupe/troupe/internal/work/resident"
 )
 
 // weights is an operand of a product that is known when the graph is built.
@@ -20,7 +25,7 @@ type weights struct {
 func (c *compiler) weightsOf(p *product, s *side) *weights {
 	g := c.start(p.Kernel, 1)
 	constant := g.shown(s.operand)
-	if constant == nil || constant.Kind != ops.Constant || constant.Planes != nil || len(constant.Data) == 0 {
+	if constant == nil || constant.Kind != ops.Constant || constant.Planes != nil || constant.Size() == nil {
 		return nil
 	}
 	at := make([]index, len(s.operand.Shape))
@@ -66,42 +71,49 @@ func (w *weights) read(dst []float32, batch, line, depth int) {
 		return
 	}
 	base, depths := w.batches[batch]+w.lines[line], w.depths[depth:min(depth+len(dst), len(w.depths))]
-	switch data := w.constant.Data; w.constant.Type {
-	case ir.Float16:
-		for i, k := range depths {
-			dst[i] = launch.Slice[half.F16](data)[base+k].Float32()
-		}
-	case ir.BFloat16:
-		for i, k := range depths {
-			dst[i] = launch.Slice[half.BF16](data)[base+k].Float32()
-		}
-	default:
-		floats := launch.Slice[float32](data)
+	if n := w.constant; n.Type == ir.Float32 && n.Joined == nil {
+		floats := launch.Slice[float32](n.Data)
 		for i, k := range depths {
 			dst[i] = floats[base+k]
+		}
+		return
+	}
+	size := w.constant.Type.Size()
+	for i, k := range depths {
+		switch element := w.constant.From((base + k) * size); w.constant.Type {
+		case ir.Float16:
+			dst[i] = half.F16(binary.NativeEndian.Uint16(element)).Float32()
+		case ir.BFloat16:
+			dst[i] = half.BF16(binary.NativeEndian.Uint16(element)).Float32()
+		default:
+			dst[i] = math.Float32frombits(binary.NativeEndian.Uint32(element))
 		}
 	}
 }
 
-// constant adds one of count elements to the graph. fill runs beside the rest of the compiler.
-func (c *compiler) constant(name string, t ir.Type, count int, fill func(data []byte) error) int {
-	v := c.Add(ir.Value{Name: name, Role: ir.Constant, Type: t, Shape: []*ir.Expr{ir.Int(count)}})
-	data := new([]byte)
-	c.filled[v] = data
-	c.packing.Go(func() error {
-		*data = ir.NewData(count * t.Size())
-		return ir.At(fill(*data), "constant", name)
-	})
-	return v
+// derive adds a constant of count elements, which fill makes from w as they are uploaded. form names its layout.
+func (c *compiler) derive(w *weights, form string, t ir.Type, count int, fill func(dst []byte, offset int) error) int {
+	from, places := w.constant.Content(), sha256.New()
+	for _, list := range [][]int{w.batches, w.lines, w.depths} {
+		wide := []int64{int64(len(list))}
+		for _, place := range list {
+			wide = append(wide, int64(place))
+		}
+		places.Write(launch.Bytes(wide))
+	}
+	return c.Add(ir.Value{Name: w.constant.Name, Role: ir.Constant, Type: t, Shape: []*ir.Expr{ir.Int(count)}, Derived: &resident.Content{
+		Size: count * t.Size(), Form: fmt.Sprintf("%s %v %s %x", form, w.constant.Type, from.Form, places.Sum(nil)), From: from.From, Fill: fill,
+	}})
 }
 
 // channelsLast returns the data of a constant in the order that its Planes ask for.
 func channelsLast(n *ops.Node) []byte {
 	channels, _ := n.Planes[1].Fixed()
 	pixels, _ := n.Planes[2].Fixed()
-	data, size := ir.NewData(len(n.Data)), n.Type.Size()
+	from := n.Bytes()
+	data, size := ir.NewData(len(from)), n.Type.Size()
 	for i := range channels * pixels {
-		copy(data[(i%pixels*channels+i/pixels)*size:][:size], n.Data[i*size:])
+		copy(data[(i%pixels*channels+i/pixels)*size:][:size], from[i*size:])
 	}
 	return data
 }

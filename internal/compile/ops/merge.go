@@ -123,7 +123,8 @@ func join(family []linear, first linear, add func(*Node) *Node) *Node {
 	}
 	// along shows a constant with its axes as the given ones of a shape.
 	along := func(parts []*Node, rows int, shape []*ir.Expr, axes ...int) *Node {
-		c := &Node{Kind: Constant, Name: parts[0].Name, Type: parts[0].Type, Value: -1, Data: interleave(parts, rows)}
+		c := &Node{Kind: Constant, Name: parts[0].Name, Type: parts[0].Type, Value: -1}
+		c.interleave(parts, rows)
 		exprs := make([]*ir.Expr, len(axes)*(len(shape)+1))
 		for d, axis := range axes {
 			c.Shape, exprs[d*(len(shape)+1)+1+axis] = append(c.Shape, shape[axis]), ir.One
@@ -143,19 +144,4 @@ func join(family []linear, first linear, add func(*Node) *Node) *Node {
 		return result
 	}
 	return add(like(first.result, first.result.Operation, result.Shape, result, along(biases, 1, result.Shape, last)))
-}
-
-// interleave joins constants, each of so many rows, side by side.
-func interleave(parts []*Node, rows int) []byte {
-	size := 0
-	for _, part := range parts {
-		size += len(part.Data)
-	}
-	data := ir.NewData(size)[:0]
-	for row := range rows {
-		for _, part := range parts {
-			data = append(data, part.Data[row*(len(part.Data)/rows):][:len(part.Data)/rows]...)
-		}
-	}
-	return data
 }

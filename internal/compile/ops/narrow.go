@@ -66,7 +66,9 @@ func (m modesty) has(n *Node) bool {
 	case n.Type != ir.Float32:
 		is = n.Type == ir.Bool
 	case n.Kind == Constant:
-		is = !slices.ContainsFunc(launch.Slice[float32](n.Data), func(v float32) bool { return max(v, -v) > limit })
+		is = !slices.ContainsFunc(n.Content().From, func(data []byte) bool {
+			return slices.ContainsFunc(launch.Slice[float32](data), func(v float32) bool { return max(v, -v) > limit })
+		})
 	case n.Is(ir.Fill):
 		is = !slices.ContainsFunc(n.Exprs, func(e *ir.Expr) bool { lo, hi := e.Bounds(); return max(-lo, hi) > limit })
 	default:

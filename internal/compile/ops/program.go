@@ -35,8 +35,10 @@ type Node struct {
 	Args   []*Node
 	// Value is the graph's value for a Read or a Keep, and for a Constant unless a pass made it: then it is -1.
 	Value int
-	Data  []byte
-	Step  *ir.Node
+	// Data holds a Constant, unless that is Joined.
+	Data   []byte
+	Joined *Joined
+	Step   *ir.Node
 	// Final is set on a Keep whose value no Step writes, so that it may be its operand's only home.
 	Final bool
 	// Kernel is the node whose kernel computes this one, and is itself if it is stored. It is nil for

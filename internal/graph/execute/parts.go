@@ -19,19 +19,15 @@ type part struct {
 	program *Program
 }
 
-func loadParts(ctx context.Context, h *supervised.Generation, g *ir.Graph, opts Options) (*Program, error) {
-	parts, err := g.Split()
-	whole := &Program{graph: g}
-	for i := 0; i < len(parts) && err == nil; i++ {
-		var p *Program
-		if p, err = load(ctx, h, parts[i].Graph, opts); err == nil {
-			dropConstants(parts[i].Graph)
-			whole.parts = append(whole.parts, part{parts[i], p})
+func loadParts(ctx context.Context, h *supervised.Generation, l *lowered, opts Options) (*Program, error) {
+	whole := &Program{graph: l.graph}
+	for _, each := range l.parts {
+		p, err := load(ctx, h, each.Graph, opts)
+		if err != nil {
+			whole.Close()
+			return nil, err
 		}
-	}
-	if err != nil {
-		whole.Close()
-		return nil, err
+		whole.parts = append(whole.parts, part{each, p})
 	}
 	return whole, nil
 }

@@ -16,14 +16,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/troupe/troupe/driver"
-	"github.com/troupe/troupe/internal/compile/kernels"
-	"github.com/troupe/troupe/internal/compile/lower"
-	"github.com/troupe/troupe/internal/compile/ops"
 	"github.com/troupe/troupe/internal/graph/ir"
 	"github.com/troupe/troupe/internal/graph/plan"
 	"github.com/troupe/troupe/internal/tree/supervised"
 	"github.com/troupe/troupe/internal/work/launch"
 	"github.com/troupe/troupe/internal/work/ledger"
+	"github.com/troupe/troupe/internal/work/resident"
 )
 
 // Options say how a session runs its graphs.
@@ -59,6 +57,7 @@ type Program struct {
 	labels    []string // by node
 	compiled  map[kernelKey]compiled
 	constants []ledger.Region // by value
+	placed    *resident.Placement
 	closed    atomic.Bool
 	// pins is set once loading or a run has needed more than a little of the ledger's pinned memory.
 	pins   atomic.Bool
@@ -81,63 +80,6 @@ type compiled struct {
 	err    error
 }
 
-// Load compiles g's operations and kernels, and uploads its constants. If g's shapes are fixed it
-// also plans it, so that every fault of the graph shows now.
-func Load(ctx context.Context, h *supervised.Generation, g *ir.Graph, opts Options) (*Program, error) {
-	if far, ok := h.Ledger.Remote.(Remote); ok {
-		loaded, err := far.Load(ctx, g, opts)
-		if err != nil {
-			return nil, err
-		}
-		return &Program{graph: g, remote: loaded}, nil
-	}
-	g, err := replaceGEMM(ctx, h, g)
-	if err != nil {
-		return nil, err
-	}
-	if !g.Has(ir.Operate) && !g.Has(ir.Measure) {
-		return load(ctx, h, g, opts)
-	}
-	g, err = lower.Graph(g, &h.Ledger.Info, ops.Passes)
-	if err != nil {
-		return nil, err
-	}
-	defer dropConstants(g)
-	if g.Has(ir.Measure) {
-		return loadParts(ctx, h, g, opts)
-	}
-	return load(ctx, h, g, opts)
-}
-
-// replaceGEMM returns g with tensor operations for its matrix products, unless the device has a library for them.
-func replaceGEMM(ctx context.Context, h *supervised.Generation, g *ir.Graph) (*ir.Graph, error) {
-	if !g.CallsGEMM() {
-		return g, nil
-	}
-	library, err := h.Compile(ctx, nil, driver.GEMM)
-	switch info := &h.Ledger.Info; {
-	case lacks(err) && info.Software && info.Language == driver.SPIRV:
-		// Its loops are bounded, and a product may take a turn for each term.
-		return g.WithoutGEMM(kernels.MaxTurns / 2)
-	case lacks(err):
-		return g.WithoutGEMM(0)
-	case err == nil:
-		library.Release()
-	}
-	return g, err
-}
-
-func lacks(err error) bool {
-	return errors.Is(err, driver.ErrUnsupported) || errors.Is(err, driver.ErrUnavailable)
-}
-
-// dropConstants is for a graph that is a program's own, and may hold copies of weights that a pass has joined.
-func dropConstants(g *ir.Graph) {
-	for i := range g.Values {
-		g.Values[i].Data = nil
-	}
-}
-
 func load(ctx context.Context, h *supervised.Generation, g *ir.Graph, opts Options) (*Program, error) {
 	p := &Program{
 		graph: g, ledger: h.Ledger, dynamic: g.Dynamic(), debug: h.Ledger.DebugSync, kernels: make([][]*supervised.Kernel, len(g.Nodes)),
@@ -154,9 +96,6 @@ func load(ctx context.Context, h *supervised.Generation, g *ir.Graph, opts Optio
 	err := p.compile(ctx, h)
 	if err == nil && !p.dynamic {
 		_, err = p.plan(fixedRequest(g))
-	}
-	if err == nil {
-		err = p.upload(ctx, h, opts)
 	}
 	if err != nil {
 		p.Close()
@@ -264,36 +203,6 @@ func (p *Program) checkArgs(k *supervised.Kernel, impl *ir.Impl) error {
 	return check.End()
 }
 
-func (p *Program) upload(ctx context.Context, h *supervised.Generation, opts Options) error {
-	if !slices.ContainsFunc(p.graph.Values, func(v ir.Value) bool { return v.Role == ir.Constant }) {
-		return nil
-	}
-	timeline, err := h.OpenTimeline(ctx, ledger.TimelineOptions{Name: opts.Name + "/load", Planned: true})
-	if err != nil {
-		return err
-	}
-	staged := 0
-	for i := range p.graph.Values {
-		v := &p.graph.Values[i]
-		if v.Role != ir.Constant {
-			continue
-		}
-		if staged += len(v.Data); staged > littlePinned {
-			p.pins.Store(true)
-		}
-		var r ledger.Region
-		if r, err = timeline.Alloc(ctx, len(v.Data)); err == nil {
-			p.constants[i] = r
-			err = timeline.Upload(ctx, &r, v.Data)
-		}
-		if err != nil {
-			_ = timeline.Close(ctx) // err says more
-			return ir.At(err, "constant", v.Name)
-		}
-	}
-	return timeline.Close(ctx)
-}
-
 // littlePinned is not worth giving back to the driver when a program closes.
 const littlePinned = 1 << 20
 
@@ -309,10 +218,8 @@ func (p *Program) Close() {
 	if p.pins.Load() {
 		p.ledger.ShedHost()
 	}
-	for _, r := range p.constants {
-		if r.Allocation != nil {
-			r.Free()
-		}
+	if p.placed != nil {
+		p.placed.Close()
 	}
 	for _, c := range p.compiled {
 		if c.kernel != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/internal/base/fault"
 	"github.com/troupe/troupe/internal/work/launch"
 	"github.com/troupe/troupe/internal/work/ledger"
+	"github.com/troupe/troupe/internal/work/resident"
 )
 
 // Graph is a list of nodes over values.
@@ -52,8 +53,9 @@ type Value struct {
 	Role  Role
 	Type  Type
 	Shape []*Expr
-	// Data holds a Constant.
-	Data []byte
+	// Data holds a Constant, unless the compiler has derived it from others.
+	Data    []byte
+	Derived *resident.Content
 	// Root is the value that owns the memory, which is this one unless it is an
 	// Alias, and Offset is the element of Root at which this one starts.
 	Root   int

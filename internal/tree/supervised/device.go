@@ -8,12 +8,14 @@ import (
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/base/progress"
 	"github.com/troupe/troupe/internal/tree/mailbox"
+	"github.com/troupe/troupe/internal/work/resident"
 )
 
 // Device is a device across its generations, and says which is current. The supervisor writes it and
 // anyone reads it.
 type Device struct {
-	Info driver.Info
+	Info      driver.Info
+	Constants *resident.Store
 
 	gen     atomic.Pointer[Generation]
 	away    atomic.Bool
@@ -26,7 +28,7 @@ type Device struct {
 
 // New returns a device that has no generation yet.
 func New(info driver.Info) *Device {
-	s := &Device{Info: info}
+	s := &Device{Info: info, Constants: resident.NewStore()}
 	s.life, s.end = context.WithCancelCause(context.Background())
 	return s
 }
@@ -37,6 +39,7 @@ func (s *Device) Life() context.Context { return s.life }
 // End says that there will be no other generation.
 func (s *Device) End(reason error) {
 	s.Set(&Generation{Err: reason})
+	s.Constants.Distrust()
 	s.end(reason)
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/internal/tree/protocol"
 	"github.com/troupe/troupe/internal/work/launch"
 	"github.com/troupe/troupe/internal/work/ledger"
+	"github.com/troupe/troupe/internal/work/resident"
 )
 
 // Generation is one life of a device that became ready, or the reason why none is expected soon.
@@ -16,6 +17,8 @@ type Generation struct {
 	Ledger  *ledger.Ledger
 	Mailbox *mailbox.Mailbox
 	Err     error
+	// Constants is the device's.
+	Constants *resident.Store
 	// Probe is the kernel of the generation's probes, once there has been one.
 	Probe atomic.Pointer[Kernel]
 }

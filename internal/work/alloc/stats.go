@@ -46,3 +46,18 @@ func (c *Cache) LiveSizes() (sizes []int) {
 	}
 	return sizes
 }
+
+// Adopt counts a buffer that has a segment of its own outside the cache, until Disown.
+func (c *Cache) Adopt(size int) {
+	s := &c.stats
+	s.Buffers, s.Allocs, s.DriverAllocs = s.Buffers+1, s.Allocs+1, s.DriverAllocs+1
+	s.Requested, s.InUse, s.Reserved = s.Requested+size, s.InUse+size, s.Reserved+size
+	s.PeakInUse, s.PeakReserved = max(s.PeakInUse, s.InUse), max(s.PeakReserved, s.Reserved)
+}
+
+// Disown undoes Adopt.
+func (c *Cache) Disown(size int) {
+	s := &c.stats
+	s.Buffers, s.DriverFrees = s.Buffers-1, s.DriverFrees+1
+	s.Requested, s.InUse, s.Reserved = s.Requested-size, s.InUse-size, s.Reserved-size
+}

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/troupe/troupe/driver"
+	"github.com/troupe/troupe/internal/backend/keep"
 	"github.com/troupe/troupe/internal/backend/pages"
 	"github.com/troupe/troupe/internal/base/progress"
 	"github.com/troupe/troupe/internal/tree/remote"
@@ -46,7 +47,9 @@ type Ledger struct {
 	Info driver.Info
 	id   uint64
 	// Remote is set, before the ledger is shared, if the device is on another machine.
-	Remote   remote.Device
+	Remote remote.Device
+	// Keeper is set, likewise, if its memory can outlive the generation.
+	Keeper   keep.Keeper
 	supplier Supplier
 	// Sampler, unless nil, picks ops to be timed. It is set before the first timeline opens.
 	Sampler *Sampler

@@ -44,6 +44,7 @@ type Allocation struct {
 
 	// These are guarded by the ledger's lock.
 	block  *alloc.Block // nil if the allocation is empty or released
+	sole   int          // the size, in place of a block, of what [Ledger.AllocSole] returned
 	uses   []use
 	claims int
 	freed  bool
@@ -114,6 +115,8 @@ type request struct {
 	size     int
 	into     *Allocation
 	turn     *Turn // unless nil, what it is made in
+	// sole, unless nil, makes memory that bypasses the cache.
+	sole func(driver.Context) (driver.Memory, error)
 }
 
 // fitsWithoutLoans reports whether there could be room for r once all that is lent has
@@ -150,6 +153,8 @@ func (l *Ledger) take(r request, segment driver.Memory, segmentSize int) (*Alloc
 		return nil, err
 	case r.size == 0:
 		return a, nil
+	case r.sole != nil:
+		return nil, nil
 	case segment != nil:
 		a.block = r.cache.Grow(pool, segment, segmentSize, r.size)
 	case r.size <= r.maxAlloc:
@@ -172,9 +177,11 @@ func (l *Ledger) take(r request, segment driver.Memory, segmentSize int) (*Alloc
 func (a *Allocation) Free() {
 	l := a.ledger
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	a.freed = true
 	a.release()
+	sole := a.disown()
+	l.mu.Unlock()
+	l.discard(sole...)
 }
 
 func (a *Allocation) release() {

@@ -95,11 +95,9 @@ func (p *Pinned) Release() {
 	if p.users--; p.users > 0 {
 		return
 	}
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
 	for _, held := range p.pinnings {
 		if held != nil {
-			_ = held.ledger.supplier.Free(ended, []driver.Memory{held}) // a device that is ending frees it anyway
+			held.ledger.discard(held)
 		}
 	}
 	p.unmapIfUnused()

@@ -183,6 +183,9 @@ func (l *Ledger) grow(ctx context.Context, r request, tight bool) (*Allocation, 
 	}
 	need := r.cache.Round(r.size)
 	size := max(need, min(r.cache.SegmentSize(r.size), r.maxAlloc))
+	if r.sole != nil {
+		size = need
+	}
 
 	l.mu.Lock()
 	var evicted []*alloc.Segment
@@ -203,7 +206,13 @@ func (l *Ledger) grow(ctx context.Context, r request, tight bool) (*Allocation, 
 	if size > room {
 		return nil, l.outOfMemory(r, "", nil)
 	}
-	segment, err := l.supplier.Alloc(ctx, size, r.host)
+	var segment driver.Memory
+	var err error
+	if r.sole == nil {
+		segment, err = l.supplier.Alloc(ctx, size, r.host)
+	} else if segment, err = l.supplier.Make(ctx, r.sole); err == nil {
+		return l.adopt(r, segment), nil
+	}
 	if errors.Is(err, driver.ErrOutOfMemory) {
 		return nil, l.outOfMemory(r, "", err)
 	} else if err != nil {

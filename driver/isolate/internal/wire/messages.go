@@ -13,7 +13,7 @@ import (
 const (
 	// Version rises with every change to this package, to the layout in package shm,
 	// or to the meaning of a type of package driver or funcid that travels.
-	Version = 2
+	Version = 3
 	// Env is set in a worker's environment.
 	Env = "TROUPE_WORKER"
 	// ControlFD is the descriptor under which a worker inherits its socket.
@@ -39,7 +39,7 @@ type Verb string
 const (
 	Ping           Verb = "ping"
 	Load           Verb = "load the driver"    // Name, Config → Devices
-	Open           Verb = "open the device"    // Index
+	Open           Verb = "open the device"    // Index → ExportUnit
 	Close          Verb = "close the device"   //
 	Alloc          Verb = "allocate memory"    // ID, Size
 	ImportHost     Verb = "pin memory"         // ID, Size, the memory's descriptor
@@ -53,6 +53,10 @@ const (
 	Record         Verb = "record commands"    // ID, Parent, Steps
 	Rebind         Verb = "rebind a recording" // ID, Steps for Changed
 	CloseRecording Verb = "close a recording"  // ID
+
+	AllocExportable Verb = "allocate memory for constants" // ID, Size
+	Export          Verb = "export constants"              // ID, a socket on which to send their descriptor
+	Import          Verb = "map constants"                 // ID, Size, their descriptor
 )
 
 // Request is a call on the control socket. Calls overlap, and their replies come
@@ -88,10 +92,11 @@ type Step struct {
 // Reply answers a request. One that answers none, with Call zero, says that the
 // device is lost.
 type Reply struct {
-	Call    uint64
-	Err     *Error             `json:",omitempty"`
-	Devices []driver.Info      `json:",omitempty"`
-	Kernel  *driver.KernelInfo `json:",omitempty"`
+	Call       uint64
+	Err        *Error             `json:",omitempty"`
+	Devices    []driver.Info      `json:",omitempty"`
+	Kernel     *driver.KernelInfo `json:",omitempty"`
+	ExportUnit uint32             `json:",omitempty"`
 }
 
 // Result is sent on a queue's socket for a command that failed or was timed. The

@@ -82,6 +82,21 @@ func (s *Socket) send(p []byte, files []int) error {
 	return cmp.Or(err, failed)
 }
 
+// TakeFile returns the one descriptor that the peer has sent. It does not wait.
+func (s *Socket) TakeFile() (*os.File, error) {
+	rights := make([]byte, unix.CmsgLen(4))
+	_, size, _, _, err := unix.Recvmsg(s.fd, make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC|unix.MSG_DONTWAIT)
+	if err != nil {
+		return nil, os.NewSyscallError("recvmsg", err)
+	}
+	if messages, _ := unix.ParseSocketControlMessage(rights[:size]); len(messages) == 1 {
+		if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) == 1 {
+			return os.NewFile(uintptr(fds[0]), "constants"), nil
+		}
+	}
+	return nil, errors.New("no descriptor came: too many open files")
+}
+
 // Sender sends requests, from any number of goroutines.
 type Sender struct {
 	socket *Socket

@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/driver/isolate/internal/wire"
+	"github.com/troupe/troupe/internal/backend/keep"
 )
 
 // server answers the control socket.
@@ -101,6 +102,9 @@ func (s *server) handleDevice(req *wire.Request, reply *wire.Reply) (err error) 
 		if s.context, err = s.platform.Open(req.Index); err == nil {
 			s.software = s.platform.Devices()[req.Index].Software
 		}
+		if exporter, ok := s.context.(keep.Exporter); ok && err == nil {
+			reply.ExportUnit = uint32(exporter.ExportUnit())
+		}
 	default:
 		err = errors.Join(s.releaseAll(), s.context.Close(), s.platform.Close())
 		s.context = nil
@@ -114,6 +118,8 @@ func (s *server) handleObject(req *wire.Request, reply *wire.Reply) (err error) 
 		return s.alloc(req)
 	case wire.ImportHost:
 		return s.importHost(req)
+	case wire.AllocExportable, wire.Export, wire.Import:
+		return s.handleExport(req)
 	case wire.Free:
 		return s.memory.release(req.ID)
 	case wire.Compile:

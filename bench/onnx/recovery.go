@@ -1,0 +1,231 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/troupe/troupe"
+	"github.com/troupe/troupe/driver"
+	"github.com/troupe/troupe/driver/isolate"
+	"github.com/troupe/troupe/tensor"
+)
+
+// failing is a kernel that fails an assertion.
+const failing = `.version 7.0
+.target sm_50
+.address_size 64
+.extern .func __assertfail(.param .b64 text, .param .b64 file, .param .b32 line, .param .b64 function, .param .b64 size);
+.global .b8 word[6] = {102, 97, 117, 108, 116, 0};
+.visible .entry fail() {
+	.reg .b64 text;
+	cvta.global.u64 text, word;
+	call.uni __assertfail, (text, text, 1, text, 1);
+	ret;
+}`
+
+// quietFaults come before the others, on a device that is idle.
+const quietFaults = 7
+
+// recovery is a model on an isolated device with a standby, which is lost time after time.
+type recovery struct {
+	on *device
+	// folder is a network's, or empty for -gib of constants.
+	folder string
+
+	rt    *troupe.Runtime
+	model *troupe.Model
+	in    troupe.Tensors
+	want  []float32
+	out   string
+	runs  atomic.Int64
+}
+
+// healing is the times from a fault until it was known, until the device was ready again, and until a right result.
+type healing struct{ known, ready, healed time.Duration }
+
+func (h healing) String() string {
+	return fmt.Sprintf("%.1f ms (known at %.1f, ready at %.1f)", micros(h.healed)/1e3, micros(h.known)/1e3, micros(h.ready)/1e3)
+}
+
+func (c *recovery) graph(ctx context.Context) (g *troupe.Graph, free func(), err error) {
+	if c.folder != "" {
+		n, err := c.on.load(ctx, c.folder)
+		if err != nil {
+			return nil, nil, err
+		}
+		n.Graph.SetPrecision((*precisions)[0])
+		c.out = n.Outputs[0].Name
+		c.in, free, err = n.batch(1)
+		return n.Graph, free, err
+	}
+	const rows = 1 << 26
+	g, table := new(troupe.Graph), make([]float32, rows)
+	at := tensor.Of(g.Input("at", troupe.Int32, troupe.Const(2)))
+	sum := at.Cast(troupe.Float32)
+	for i := range 4 * *gibibytes {
+		table[0], table[rows-1] = float32(i), float32(i*i)
+		sum = sum.Add(tensor.Of(g.Constant("", troupe.NewTensor(table, rows))).Take(0, at))
+	}
+	g.Output("sum", sum.Value())
+	g.Repeatable()
+	c.in, c.out = troupe.Tensors{"at": troupe.NewTensor([]int32{0, -1}, 2)}, "sum"
+	return g, func() {}, nil
+}
+
+func (c *recovery) run(ctx context.Context) (string, error) {
+	g, free, err := c.graph(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer free()
+	d := backEnds()[slices.IndexFunc(backEnds(), func(d driver.Driver) bool { return c.on.is(d.Name()) })]
+	c.rt, err = troupe.Open(ctx, troupe.WithDrivers(isolate.Driver(d, isolate.Standby())), troupe.WithDevices(c.on.id),
+		troupe.WithRestart(troupe.RestartPolicy{Budget: 1000, Window: time.Second, Delay: time.Microsecond, MaxDelay: time.Microsecond}))
+	if err != nil {
+		return "", err
+	}
+	defer c.rt.Close(ctx)
+	session, err := c.rt.NewSession(ctx, troupe.SessionOptions{})
+	if err == nil {
+		c.model, err = session.Build(ctx, g)
+	}
+	if err != nil {
+		return "", err
+	}
+	us, err := model{Model: c.model}.median(ctx, c.in, 0)
+	if err != nil {
+		return "", err
+	}
+	quiet, err := c.faults(ctx, min(*faults, quietFaults))
+	if err != nil {
+		return "", err
+	}
+	median := quiet[len(quiet)/2]
+	line := fmt.Sprintf("%v, a run %.1f ms (≤ 15 and a run %s)", median, us/1e3, verdict(micros(median.healed) <= 15e3+us))
+	if *faults <= quietFaults {
+		return line, nil
+	}
+	more, err := c.underLoad(ctx)
+	return line + more, err
+}
+
+func (c *recovery) underLoad(ctx context.Context) (string, error) {
+	var callers sync.WaitGroup
+	var stop atomic.Bool
+	var errs [3]error
+	for i := range 2 {
+		callers.Go(func() {
+			for in := c.inputs(); errs[i] == nil && !stop.Load(); {
+				errs[i] = c.check(ctx, in)
+			}
+		})
+	}
+	before := c.resources()
+	loaded, err := c.faults(ctx, *faults-quietFaults)
+	after := c.resources()
+	stop.Store(true)
+	callers.Wait()
+	if errs[2] = err; err != nil {
+		return "", errors.Join(errs[:]...)
+	}
+	worst := loaded[len(loaded)-1]
+	return fmt.Sprintf("\n%d faults among %d runs: median %v, worst %v (≤ 100 %s)\n%s → %s", len(loaded), c.runs.Load(), loaded[len(loaded)/2], worst,
+		verdict(worst.healed <= 100*time.Millisecond), before, after), errors.Join(errs[:]...)
+}
+
+// inputs leaves out the destination, which callers cannot share.
+func (c *recovery) inputs() troupe.Tensors {
+	in := troupe.Tensors{}
+	for name, t := range c.in {
+		if name != c.out {
+			in[name] = t
+		}
+	}
+	return in
+}
+
+// check requires the result of the first run, to the bit.
+func (c *recovery) check(ctx context.Context, in troupe.Tensors) error {
+	out, err := c.model.Run(ctx, in)
+	if err != nil {
+		return err
+	}
+	got := troupe.Data[float32](out[c.out])
+	if c.runs.Add(1) == 1 {
+		c.want = got
+	}
+	if !slices.Equal(got, c.want) {
+		return errors.New("a result differs from the first")
+	}
+	return nil
+}
+
+// faults returns n healings, the quickest first.
+func (c *recovery) faults(ctx context.Context, n int) ([]healing, error) {
+	all := make([]healing, n)
+	err := c.check(ctx, c.inputs())
+	for i := 0; i < n && err == nil; i++ {
+		all[i], err = c.fault(ctx)
+	}
+	slices.SortFunc(all, func(a, b healing) int { return int(a.healed - b.healed) })
+	return all, err
+}
+
+// fault fails an assertion on CUDA, and elsewhere kills the worker.
+func (c *recovery) fault(ctx context.Context) (h healing, err error) {
+	dev, in := c.rt.Devices()[0], c.inputs()
+	stream, err := dev.NewStream(ctx)
+	if err != nil {
+		return h, err
+	}
+	strike := func() error {
+		return errors.Join(syscall.Kill(c.state().PID, syscall.SIGKILL), stream.Call(ctx, func(ctx context.Context) error {
+			<-ctx.Done()
+			return context.Cause(ctx)
+		}))
+	}
+	if c.on.is("cuda") {
+		k, err := dev.Compile(ctx, troupe.Source{CUDAModule: []byte(failing)}, "fail")
+		if err != nil {
+			return h, err
+		}
+		strike = func() error { return stream.Launch(ctx, k, troupe.Over(1)) }
+	}
+	time.Sleep(*pause)
+	start := time.Now()
+	if err := errors.Join(strike(), stream.Sync(ctx)); !errors.Is(err, troupe.ErrDeviceLost) {
+		return h, errors.Join(errors.New("the fault did not lose the device"), err)
+	}
+	h.known = time.Since(start)
+	err = c.check(ctx, in)
+	h.healed, h.ready = time.Since(start), c.state().Time.Sub(start)
+	return h, err
+}
+
+func (c *recovery) state() troupe.Change {
+	members := c.rt.Tree()
+	return members[slices.IndexFunc(members, func(m troupe.Change) bool { return m.Kind == troupe.KindDevice })]
+}
+
+// resources lets the last worker go and the next standby start first.
+func (c *recovery) resources() string {
+	time.Sleep(2 * *pause)
+	descriptors, _ := os.ReadDir("/proc/self/fd")
+	debug.FreeOSMemory()
+	_, resident := hostMemory()
+	text := fmt.Sprintf("%d descriptors, %d MiB resident", len(descriptors), resident>>20)
+	if used, err := exec.Command("nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader").Output(); err == nil {
+		text += ", " + strings.TrimSpace(string(used)) + " on the card"
+	}
+	return text
+}
