@@ -11,9 +11,9 @@ import (
 	"github.com/troupe/troupe/messages"
 )
 
-// Actor returns an address in the service's actor system that takes [messages.Build] and
-// [messages.Close]. Its watchers get Terminated when the session has closed. Each call makes
-// a new address, and stopping one leaves the session open.
+// Actor returns an address in the service's actor system that takes [messages.Build],
+// [messages.Update] and [messages.Close]. Its watchers get Terminated when the session has closed.
+// Each call makes a new address, and stopping one leaves the session open.
 func (s *Session) Actor() (*actor.PID, error) {
 	pid, err := s.rt.address(s.life, s.name, &sessionHandler{session: s})
 	return pid, s.at(err, "actor")
@@ -78,6 +78,8 @@ func graphOf(g messages.Graph) *Graph {
 type sessionHandler struct {
 	session *Session
 	requests
+	// updated is closed when the latest update is over.
+	updated chan struct{}
 }
 
 func (h *sessionHandler) Handle(l port.Letter) port.Answer {
@@ -90,6 +92,17 @@ func (h *sessionHandler) Handle(l port.Letter) port.Answer {
 				reply.Model = s.rt.tree.Ports.OpenFor(m.life, l, s.name+"/model", newOwnedModel(m))
 			}
 			return reply
+		})
+	case messages.Update:
+		before, done := h.updated, make(chan struct{})
+		h.updated = done
+		return h.start(r.Context, func(ctx context.Context) messages.Reply {
+			defer close(done)
+			if before != nil {
+				<-before
+			}
+			rows, err := s.Update(ctx, r.Edits...)
+			return messages.Reply{Err: err, Rows: rows}
 		})
 	case messages.Close:
 		return h.finish(r.Context, s, s.Close)

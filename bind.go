@@ -49,6 +49,12 @@ func (r *run) bind(g *ir.Graph) (*execute.Request, error) {
 		return ir.At(checkTensor(*into), kind, name)
 	}
 	for i, in := range g.Inputs {
+		if g.Values[in.Value].Variable {
+			if _, given := r.in[in.Name]; given {
+				return nil, ir.Invalid("variable", in.Name, "a run cannot give it: change it with Session.Update")
+			}
+			continue
+		}
 		if err := take("input", in.Name, g.Values[in.Value].Type, &request.Inputs[i]); err != nil {
 			return nil, err
 		}
@@ -82,7 +88,7 @@ func (r *run) bind(g *ir.Graph) (*execute.Request, error) {
 
 func unknownName(g *ir.Graph, in Tensors) error {
 	var known []string
-	for _, port := range slices.Concat(g.Inputs, g.Outputs) {
+	for _, port := range slices.Concat(g.Given(), g.Outputs) {
 		known = append(known, port.Name)
 	}
 	for _, p := range g.Params {

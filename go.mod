@@ -3,6 +3,7 @@ module github.com/troupe/troupe
 go 1.26.0
 
 require (
+	github.com/anishathalye/porcupine v1.3.1
 	github.com/asynkron/protoactor-go v0.0.0-20240822202345-3c0e61ca19c9
 	github.com/bep/imagemeta v1.2.1
 	github.com/ebitengine/purego v0.11.3

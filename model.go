@@ -22,6 +22,9 @@ type Model struct {
 func (m *Model) build(ctx context.Context, g *Graph, msg *lease.Build) error {
 	sealed, err := g.seal()
 	if err == nil {
+		msg.Variables, err = m.session.variables.Resolve(sealed)
+	}
+	if err == nil {
 		msg.Done, msg.Model, msg.Graph = mailbox.NewReply[struct{}](), m.id, sealed
 		_, err = call(ctx, m.session, msg, msg.Done)
 	}
@@ -129,7 +132,7 @@ func (m *Model) Trace(ctx context.Context, in Tensors) (Tensors, *Trace, error) 
 // Plan is how a device would carry out a run.
 type Plan struct {
 	Device string
-	// PeakBytes is the device memory that the run needs beside the graph's constants,
+	// PeakBytes is the device memory that the run needs beside the graph's constants and variables,
 	// and PinnedBytes the pinned host memory.
 	PeakBytes, PinnedBytes int
 	// Outputs gives the shape of each output.

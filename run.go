@@ -84,6 +84,7 @@ func (r *run) do(ctx context.Context, try attempt) error {
 			s.box.PostUserMessage(lease.Return{Lease: l})
 			return s.at(r.giveUp(err, last), "run")
 		}
+		request.Variables = l.Variables
 		if last = try(r, ctx, l, request); ctx.Err() == nil && !l.Slot.Ended() {
 			r.untried = nil
 		}

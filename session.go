@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/internal/base/fault"
 	"github.com/troupe/troupe/internal/graph/execute"
+	"github.com/troupe/troupe/internal/graph/variable"
 	"github.com/troupe/troupe/internal/tree/lease"
 	"github.com/troupe/troupe/internal/tree/mailbox"
 	"github.com/troupe/troupe/internal/tree/protocol"
@@ -18,14 +19,15 @@ import (
 
 // Session owns graphs and runs them on its devices: each run on the least loaded one
 // that works and has room for it. When a device restarts, the session loads its
-// graphs and constants there again by itself.
+// graphs, constants and variables there again by itself.
 type Session struct {
-	rt     *Runtime
-	name   string
-	box    *mailbox.Mailbox
-	opts   SessionOptions
-	roster lease.Roster
-	life   context.Context // ends with the actor
+	rt        *Runtime
+	name      string
+	box       *mailbox.Mailbox
+	opts      SessionOptions
+	roster    lease.Roster
+	variables *variable.Store
+	life      context.Context // ends with the actor
 	// admitted holds a token for each run that has been accepted.
 	admitted chan struct{}
 }
@@ -65,11 +67,15 @@ func (rt *Runtime) NewSession(ctx context.Context, opts SessionOptions) (*Sessio
 		return nil, invalid("a session's limits cannot be negative")
 	}
 	opts.Slots, opts.QueueLimit, opts.Attempts = cmp.Or(opts.Slots, 4), cmp.Or(opts.QueueLimit, 1024), cmp.Or(opts.Attempts, 3)
-	s := &Session{rt: rt, box: mailbox.New(), opts: opts, admitted: make(chan struct{}, opts.QueueLimit)}
+	s := &Session{rt: rt, box: mailbox.New(), opts: opts, variables: variable.NewStore(maxVariables), admitted: make(chan struct{}, opts.QueueLimit)}
 	var end context.CancelCauseFunc
 	s.life, end = context.WithCancelCause(context.Background())
 	msg := &lease.Open{Reply: mailbox.NewReply[string](), Mailbox: s.box, Options: lease.Options{
-		Slots: opts.Slots, Roster: &s.roster, Ended: end,
+		Slots: opts.Slots, Roster: &s.roster, Variables: s.variables,
+		Ended: func(cause error) {
+			s.variables.Close()
+			end(cause)
+		},
 		Options: execute.Options{Name: opts.Name, OutOfOrder: opts.OutOfOrder, Profile: opts.Profile, NoReplay: opts.NoReplay},
 	}}
 	if opts.Setup != nil {

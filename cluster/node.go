@@ -35,8 +35,8 @@ type NodeOptions struct {
 	// and library calls are found among those that the runtime's drivers were made with.
 	// A function must be the graph's own: a closure or a method value needs a [troupe.Label].
 	Hosts map[string]func(ctx context.Context, args []troupe.Tensor) error
-	// MaxBytes bounds each of three things in host memory: the constants held, the
-	// inputs in transit and the outputs in transit: 8 GiB. A run waits for room.
+	// MaxBytes bounds each of three things in host memory: the constants and variables held, the
+	// inputs and updates in transit and the outputs in transit: 8 GiB. A run waits for room.
 	MaxBytes int
 	// Logger is told of clients that come and go. The default is silence.
 	Logger *zap.Logger

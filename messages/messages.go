@@ -18,7 +18,7 @@
 // until its reply.
 //
 // A session or a model carries out its requests side by side and replies as each ends, so one
-// actor can keep several devices busy. A device or a stream carries them out and replies in
+// actor can keep several devices busy; only updates keep their order. A device or a stream carries them out and replies in
 // the order of their arrival, and the sender names the kernels and buffers, so there is no
 // need to wait between two.
 //
@@ -50,6 +50,8 @@ type Reply struct {
 	// Outputs answers a [Run], and Device is the id of the device that it ran on.
 	Outputs Tensors
 	Device  string
+	// Rows answers an [Update], with the first row that each edit wrote.
+	Rows []int
 }
 
 // IgnoreDeadLetterLogging keeps the data of a reply whose sender has stopped out of the log.

@@ -34,6 +34,15 @@ type Replace struct {
 	AllowNewPorts bool
 }
 
+// Update asks a session to make all of Edits to its variables, or none. The updates that one PID
+// takes are made in the order of their arrival, and a run that is sent after the reply sees them.
+type Update struct {
+	Context context.Context
+	// ID is for the sender, to tell the replies apart.
+	ID    uint64
+	Edits []Edit
+}
+
 // Close asks a model or a session to close, once it has answered the earlier requests to
 // this PID. Later ones get ErrClosed, and its watchers are told. If Context ends first, the
 // closing goes on.

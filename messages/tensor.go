@@ -3,6 +3,7 @@ package messages
 import (
 	"github.com/troupe/troupe/internal/base/opaque"
 	"github.com/troupe/troupe/internal/graph/ir"
+	"github.com/troupe/troupe/internal/graph/variable"
 )
 
 // Type is the type of a tensor's elements. Package troupe has the constants.
@@ -23,6 +24,10 @@ func (t Tensor) Type() Type { return Type(opaque.Open(t).Type) }
 
 // Shape returns the dimensions, which the caller must not change.
 func (t Tensor) Shape() []int { return opaque.Open(t).Shape }
+
+// Edit is one change to a session's variable. troupe.DefineVariable, WriteRows, AppendRows,
+// SwapRows and DropVariable make one.
+type Edit opaque.Box[variable.Edit]
 
 // Tensors holds tensors by the names of a graph's inputs and outputs.
 type Tensors map[string]Tensor

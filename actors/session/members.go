@@ -38,6 +38,7 @@ type generation struct {
 	cancel context.CancelFunc
 	setup  *attempt
 	loads  map[*version]*attempt
+	mirror *execute.Mirror
 	// unloaded lists the versions that wait for their first attempt, and failed those whose
 	// last may have failed for a passing reason. loading counts the attempts under way.
 	unloaded, failed []*version
@@ -47,10 +48,19 @@ type generation struct {
 
 // attempt is a set-up or a load.
 type attempt struct {
-	done    bool
-	err     error
-	at      time.Time
-	program *execute.Program
+	done      bool
+	err       error
+	at        time.Time
+	program   *execute.Program
+	variables *execute.Attachment
+}
+
+// unload releases what a load has left on the device.
+func (a *attempt) unload() {
+	if a.program != nil {
+		a.program.Close()
+		a.variables.Close()
+	}
 }
 
 // retryDelay is how long a failure stands that may pass, such as a lack of memory.
@@ -109,6 +119,7 @@ func (s *session) refresh(m *member) {
 		}
 		if m.generation, m.gone = nil, h.Err; h.Err == nil {
 			m.generation = &generation{gen: h, loads: map[*version]*attempt{}}
+			m.generation.mirror = execute.NewMirror(h, s.Options.Variables, s.Options.Name)
 			m.generation.unloaded = slices.AppendSeq(slices.Collect(maps.Values(s.models)), maps.Keys(s.building))
 			m.generation.ctx, m.generation.cancel = context.WithCancel(s.closing)
 		}
@@ -182,21 +193,29 @@ func (s *session) load(g *generation, v *version, source *execute.Source) {
 	g.loads[v] = a
 	g.loading++
 	var program *execute.Program
+	variables := g.mirror.Attach(v.variables)
 	undo := func() {
 		if program != nil {
 			program.Close()
 		}
+		variables.Close()
 	}
 	s.start(func() (err error) {
-		program, err = source.Load(g.ctx, g.gen, opts)
-		return err
+		if program, err = source.Load(g.ctx, g.gen, opts); err != nil {
+			return err
+		}
+		return variables.CatchUp(g.ctx)
 	}, func(err error) {
 		g.loading--
 		if a.finish(err); g.loads[v] != a {
 			undo()
 			return
+		} else if err != nil {
+			undo()
+		} else {
+			a.program, a.variables = program, variables
 		}
-		if a.program, s.news = program, append(s.news, v); passing(err) {
+		if s.news = append(s.news, v); passing(err) {
 			g.failed = append(g.failed, v)
 		}
 	}, undo)
@@ -288,10 +307,11 @@ func (s *session) dismiss(m *member) {
 		return nil
 	}, func(err error) {
 		for _, a := range loads {
-			if a.program != nil {
-				a.program.Close()
-			}
+			a.unload()
 		}
-		answer(err)
+		s.start(func() error {
+			g.mirror.Close()
+			return err
+		}, answer, func() { answer(nil) })
 	}, func() { answer(nil) })
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/graph/ir"
+	"github.com/troupe/troupe/internal/graph/variable"
 	"github.com/troupe/troupe/internal/tree/lease"
 )
 
@@ -14,6 +15,7 @@ import (
 type version struct {
 	model              *lease.Model
 	graph              *ir.Graph
+	variables          []*variable.Variable
 	replace, unchecked bool
 	runs               int
 	// retired is set once no new run can get it.
@@ -25,7 +27,7 @@ type version struct {
 func errRemoved() error { return driver.Errorf(driver.ErrClosed, "the model has been closed") }
 
 func (s *session) build(msg *lease.Build) {
-	v := &version{model: msg.Model, graph: msg.Graph, replace: msg.Replace, unchecked: msg.Unchecked, built: msg.Done}
+	v := &version{model: msg.Model, graph: msg.Graph, variables: msg.Variables, replace: msg.Replace, unchecked: msg.Unchecked, built: msg.Done}
 	if err := s.unsuited(v); err != nil {
 		msg.Reject(err)
 		return
@@ -157,7 +159,7 @@ func (s *session) collectVersions() {
 				delete(m.sources, v)
 			}
 		}
-		v.graph = nil // a device that is away still lists v
+		v.graph, v.variables = nil, nil // a device that is away still lists v
 		return true
 	})
 	s.unloading = slices.DeleteFunc(s.unloading, func(msg *lease.Unload) bool {
@@ -169,8 +171,8 @@ func (s *session) collectVersions() {
 }
 
 func (g *generation) unload(v *version) {
-	if a := g.loads[v]; a != nil && a.program != nil {
-		a.program.Close()
+	if a := g.loads[v]; a != nil {
+		a.unload()
 	}
 	delete(g.loads, v)
 	for _, slot := range g.idle {

@@ -133,6 +133,11 @@ func (x *exchange) run(ctx context.Context, run *pb.Run, r *execute.Request, ten
 		x.parts = parts
 	}
 	run.Tensors, run.Outputs = convert.EncodeTensors(tensors, !run.Chunked), convert.EncodeTensors(r.Outputs, false)
+	for i := range r.Inputs {
+		if v := r.Variables.Remote(i); v != nil {
+			run.Tensors[i].Variable = v.ID()
+		}
+	}
 	result, err := x.do(ctx, &pb.Request{Kind: &pb.Request_Run{Run: run}})
 	if err != nil || x.pulled {
 		return result, err

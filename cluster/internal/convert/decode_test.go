@@ -83,10 +83,11 @@ func TestAGraphSurvivesTheWire(t *testing.T) {
 }
 
 // A field that the wire does not carry would make a graph run differently on a node. These counts
-// include what only a device's compiler sets (Faults, Unfinished, Words, Aligned and Vector), and what an Expr derives.
+// include what only a device's compiler sets (Faults, Unfinished, Derived, Words, Aligned and Vector), and what an Expr derives.
+// A run, not the graph, tells a node which inputs are variables.
 func TestTheWireKnowsEveryField(t *testing.T) {
 	for typ, fields := range map[reflect.Type]int{
-		reflect.TypeFor[ir.Graph](): 11, reflect.TypeFor[ir.Value](): 8, reflect.TypeFor[ir.Node](): 10, reflect.TypeFor[ir.Impl](): 6,
+		reflect.TypeFor[ir.Graph](): 11, reflect.TypeFor[ir.Value](): 10, reflect.TypeFor[ir.Node](): 10, reflect.TypeFor[ir.Impl](): 6,
 		reflect.TypeFor[ir.Arg](): 7, reflect.TypeFor[ir.Expr](): 10, reflect.TypeFor[driver.Source](): 8,
 		reflect.TypeFor[funcid.ID](): 10, reflect.TypeFor[ir.Operation](): 5,
 	} {

@@ -41,6 +41,14 @@ func (t *tenant) run(ctx context.Context, c *link.Call, in *pb.Run, result *pb.R
 	if err != nil {
 		return err
 	}
+	detach, err := r.attach(in.Tensors)
+	defer detach()
+	if err == nil {
+		err = r.request.Hold(ctx)
+	}
+	if err != nil {
+		return err
+	}
 	if in.Outline {
 		return r.outline(ctx, result)
 	}
@@ -69,6 +77,9 @@ func (r *run) receive(ctx context.Context, in *pb.Run) (free func(), err error) 
 	}
 	tensors, sizes := make([]ir.Tensor, len(in.Tensors)), make([]int, len(in.Tensors))
 	for i, t := range in.Tensors {
+		if t.GetVariable() != 0 {
+			continue
+		}
 		if tensors[i], sizes[i], err = convert.DecodeTensor(t); err != nil {
 			return free, err
 		}
@@ -92,7 +103,7 @@ func (r *run) receive(ctx context.Context, in *pb.Run) (free func(), err error) 
 			return free, err
 		}
 	}
-	if free, err = r.server.reserve(ctx, r.server.inputs, "inputs", tensors, sizes); err != nil {
+	if free, err = r.server.reserve(ctx, r.server.inputs, "run's inputs", tensors, sizes); err != nil {
 		return free, err
 	}
 	parts, _ := convert.Parts(tensors)
@@ -122,7 +133,7 @@ func (r *run) makeOutputs(ctx context.Context) (free func(), err error) {
 				sizes[i], _ = ir.Bytes(outputs[i].Type, outputs[i].Shape)
 			}
 		}
-		return r.server.reserve(ctx, r.server.outputs, "outputs", outputs, sizes)
+		return r.server.reserve(ctx, r.server.outputs, "run's outputs", outputs, sizes)
 	}
 	shapes, err := r.program.Outputs(&r.request)
 	if err != nil {
@@ -135,7 +146,7 @@ func (r *run) makeOutputs(ctx context.Context) (free func(), err error) {
 		outputs[i].Type = r.program.graph.Values[port.Value].Type
 		sizes[i], _ = ir.Bytes(outputs[i].Type, shapes[i])
 	}
-	return r.server.reserve(ctx, r.server.outputs, "outputs", outputs, sizes)
+	return r.server.reserve(ctx, r.server.outputs, "run's outputs", outputs, sizes)
 }
 
 // execute returns when the device has finished with the run, even a cancelled one, so
@@ -202,7 +213,7 @@ func (s *Server) reserve(ctx context.Context, budget *semaphore.Weighted, what s
 	total := 0
 	for _, size := range sizes {
 		if total += size; total > s.MaxBytes {
-			return func() {}, driver.Errorf(driver.ErrUnsupported, "the run's %s have more than the node's limit of %d bytes", what, s.MaxBytes)
+			return func() {}, driver.Errorf(driver.ErrUnsupported, "the %s have more than the node's limit of %d bytes", what, s.MaxBytes)
 		}
 	}
 	if total <= link.MaxInline {
@@ -212,7 +223,7 @@ func (s *Server) reserve(ctx context.Context, budget *semaphore.Weighted, what s
 		return func() {}, nil
 	}
 	if err := budget.Acquire(ctx, int64(total)); err != nil {
-		return func() {}, &driver.Error{Class: driver.ErrOverloaded, Text: "the node had no room for the run's " + what, Err: err}
+		return func() {}, &driver.Error{Class: driver.ErrOverloaded, Text: "the node had no room for the " + what, Err: err}
 	}
 	taken := make([]*[]byte, len(sizes))
 	for i, size := range sizes {

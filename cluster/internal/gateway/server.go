@@ -37,7 +37,7 @@ type Config struct {
 	// Devices lists the devices on offer.
 	Devices func() []*supervised.Device
 	Hosts   convert.Hosts
-	// MaxBytes bounds each of the blobs held, the inputs in transit and the outputs.
+	// MaxBytes bounds each of the blobs and variables held, the inputs in transit and the outputs.
 	MaxBytes int
 	Log      *zap.Logger
 }
@@ -89,7 +89,7 @@ func Start(cfg Config) (*Server, error) {
 // Addr returns the address that the node listens on.
 func (s *Server) Addr() string { return s.system.Address() }
 
-// Held returns the bytes of graphs, code and constants that the node holds for clients.
+// Held returns the bytes of graphs, code, constants and variables that the node holds for clients.
 func (s *Server) Held() int { return s.store.size() }
 
 // Close tells the clients to leave, and waits until they have. If ctx ends first, it

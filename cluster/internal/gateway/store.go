@@ -49,6 +49,28 @@ func (s *store) size() int {
 	return s.held
 }
 
+// take counts size against the limit. The caller holds the lock.
+func (s *store) take(size int) error {
+	if size > s.limit-s.held {
+		return driver.Errorf(driver.ErrOutOfMemory, "the node holds %d bytes of graphs, constants and variables, and %d more would pass its limit of %d", s.held, size, s.limit)
+	}
+	s.held += size
+	return nil
+}
+
+// charge counts a variable against the limit, until refund.
+func (s *store) charge(size int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.take(size)
+}
+
+func (s *store) refund(size int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.held -= size
+}
+
 // fetch returns the named blobs. It has pull fill in those that the store lacks and
 // that nobody else is receiving; if another's transfer fails, it asks again.
 func (s *store) fetch(ctx context.Context, names []*pb.Blob, pull func(parts [][]byte) error) (*claim, error) {
@@ -86,10 +108,10 @@ func (s *store) claim(names []*pb.Blob) (*claim, error) {
 		}
 		k := key{convert.Hash(name.Sha256), int(name.Size)}
 		if s.blobs[k] == nil {
-			if k.size > s.limit-s.held {
-				return c, driver.Errorf(driver.ErrOutOfMemory, "the node holds %d bytes of graphs and constants, and %d more would pass its limit of %d", s.held, k.size, s.limit)
+			if err := s.take(k.size); err != nil {
+				return c, err
 			}
-			s.blobs[k], s.held = &blob{key: k}, s.held+k.size
+			s.blobs[k] = &blob{key: k}
 		}
 		s.blobs[k].users++
 		c.blobs = append(c.blobs, s.blobs[k])

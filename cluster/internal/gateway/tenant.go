@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/base/fault"
 	"github.com/troupe/troupe/internal/graph/execute"
+	"github.com/troupe/troupe/internal/graph/variable"
 	"github.com/troupe/troupe/internal/tree/probe"
 	"github.com/troupe/troupe/internal/tree/supervised"
 )
@@ -31,6 +32,7 @@ type tenant struct {
 	draining, changed chan struct{}
 	ending            sync.Once
 	serving           sync.WaitGroup
+	variables         variables
 
 	mu       sync.Mutex
 	accepted map[string]call // on their way through the gateway
@@ -44,8 +46,10 @@ type call struct {
 }
 
 func newTenant(s *Server, l *link.Link, device *supervised.Device, gen *supervised.Generation) *tenant {
+	store := variable.NewStore(maxVariables)
 	return &tenant{
-		server: s, link: l, device: device, gen: gen, draining: make(chan struct{}), changed: make(chan struct{}, 1),
+		variables: variables{store: store, mirror: execute.NewMirror(gen, store, "client"), declared: map[uint64]*declared{}},
+		server:    s, link: l, device: device, gen: gen, draining: make(chan struct{}), changed: make(chan struct{}, 1),
 		accepted: map[string]call{}, programs: map[uint64]*program{}, pools: map[execute.Options]*pool{},
 	}
 }
@@ -139,6 +143,13 @@ func (t *tenant) serve(c call, request *pb.Request, result *pb.Result) error {
 		return t.load(ctx, c.Call, kind.Load)
 	case *pb.Request_Unload:
 		return t.unload(kind.Unload)
+	case *pb.Request_Declare:
+		return t.declare(ctx, c.ID, kind.Declare)
+	case *pb.Request_Update:
+		return t.update(ctx, c.Call, kind.Update)
+	case *pb.Request_Forget:
+		t.forget(kind.Forget)
+		return nil
 	case *pb.Request_Probe:
 		return probe.Run(ctx, t.gen)
 	}
@@ -151,5 +162,9 @@ func (t *tenant) release() (err error) {
 	for id := range t.programs {
 		err = errors.Join(err, t.unload(id))
 	}
+	for id := range t.variables.declared {
+		t.forget(id)
+	}
+	t.variables.mirror.Close()
 	return err
 }

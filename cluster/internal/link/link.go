@@ -25,7 +25,7 @@ import (
 
 const (
 	// Version is that of the protocol. Both ends must have the same.
-	Version = 2
+	Version = 3
 	// Gateway is the name of the one actor that a peer can reach.
 	Gateway = "gateway"
 

@@ -406,6 +406,9 @@ type Request struct {
 	//	*Request_Run
 	//	*Request_Unload
 	//	*Request_Probe
+	//	*Request_Declare
+	//	*Request_Update
+	//	*Request_Forget
 	Kind          isRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -491,6 +494,33 @@ func (x *Request) GetProbe() bool {
 	return false
 }
 
+func (x *Request) GetDeclare() *Tensor {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_Declare); ok {
+			return x.Declare
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetUpdate() *Update {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_Update); ok {
+			return x.Update
+		}
+	}
+	return nil
+}
+
+func (x *Request) GetForget() uint64 {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_Forget); ok {
+			return x.Forget
+		}
+	}
+	return 0
+}
+
 type isRequest_Kind interface {
 	isRequest_Kind()
 }
@@ -512,6 +542,20 @@ type Request_Probe struct {
 	Probe bool `protobuf:"varint,5,opt,name=probe,proto3,oneof"`
 }
 
+type Request_Declare struct {
+	// declare is the type of a variable and its shape at its capacity. It has no rows at first.
+	Declare *Tensor `protobuf:"bytes,6,opt,name=declare,proto3,oneof"`
+}
+
+type Request_Update struct {
+	Update *Update `protobuf:"bytes,7,opt,name=update,proto3,oneof"`
+}
+
+type Request_Forget struct {
+	// forget is the number of the call that declared a variable.
+	Forget uint64 `protobuf:"varint,8,opt,name=forget,proto3,oneof"`
+}
+
 func (*Request_Load) isRequest_Kind() {}
 
 func (*Request_Run) isRequest_Kind() {}
@@ -519,6 +563,12 @@ func (*Request_Run) isRequest_Kind() {}
 func (*Request_Unload) isRequest_Kind() {}
 
 func (*Request_Probe) isRequest_Kind() {}
+
+func (*Request_Declare) isRequest_Kind() {}
+
+func (*Request_Update) isRequest_Kind() {}
+
+func (*Request_Forget) isRequest_Kind() {}
 
 type Load struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -649,6 +699,183 @@ func (x *Blob) GetSize() int64 {
 	return 0
 }
 
+// Update changes variables, all or none. A run that is sent after its result sees it.
+type Update struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Deltas []*Delta               `protobuf:"bytes,1,rep,name=deltas,proto3" json:"deltas,omitempty"`
+	// chunked is set if the deltas' data awaits a grant.
+	Chunked       bool `protobuf:"varint,2,opt,name=chunked,proto3" json:"chunked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Update) Reset() {
+	*x = Update{}
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Update) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Update) ProtoMessage() {}
+
+func (x *Update) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Update.ProtoReflect.Descriptor instead.
+func (*Update) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Update) GetDeltas() []*Delta {
+	if x != nil {
+		return x.Deltas
+	}
+	return nil
+}
+
+func (x *Update) GetChunked() bool {
+	if x != nil {
+		return x.Chunked
+	}
+	return false
+}
+
+type Delta struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// variable is the number of the call that declared it.
+	Variable uint64 `protobuf:"varint,1,opt,name=variable,proto3" json:"variable,omitempty"`
+	// size is its bytes afterwards.
+	Size int64 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	// No range starts past the end that those before it leave. data has their bytes, in order.
+	Ranges        []*Range `protobuf:"bytes,3,rep,name=ranges,proto3" json:"ranges,omitempty"`
+	Data          []byte   `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Delta) Reset() {
+	*x = Delta{}
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Delta) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Delta) ProtoMessage() {}
+
+func (x *Delta) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Delta.ProtoReflect.Descriptor instead.
+func (*Delta) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Delta) GetVariable() uint64 {
+	if x != nil {
+		return x.Variable
+	}
+	return 0
+}
+
+func (x *Delta) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Delta) GetRanges() []*Range {
+	if x != nil {
+		return x.Ranges
+	}
+	return nil
+}
+
+func (x *Delta) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type Range struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Offset        int64                  `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	Size          int64                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Range) Reset() {
+	*x = Range{}
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Range) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Range) ProtoMessage() {}
+
+func (x *Range) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Range.ProtoReflect.Descriptor instead.
+func (*Range) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Range) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Range) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 type Run struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Program uint64                 `protobuf:"varint,1,opt,name=program,proto3" json:"program,omitempty"`
@@ -671,7 +898,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[7]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -683,7 +910,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[7]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -696,7 +923,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{7}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Run) GetProgram() uint64 {
@@ -757,17 +984,19 @@ func (x *Run) GetLast() bool {
 
 // Tensor is row-major and little-endian.
 type Tensor struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Type          uint32                 `protobuf:"varint,1,opt,name=type,proto3" json:"type,omitempty"`
-	Shape         []int64                `protobuf:"varint,2,rep,packed,name=shape,proto3" json:"shape,omitempty"`
-	Data          []byte                 `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Type  uint32                 `protobuf:"varint,1,opt,name=type,proto3" json:"type,omitempty"`
+	Shape []int64                `protobuf:"varint,2,rep,packed,name=shape,proto3" json:"shape,omitempty"`
+	Data  []byte                 `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	// variable, unless 0, stands for the rest in a run's input: it is as in a Delta.
+	Variable      uint64 `protobuf:"varint,4,opt,name=variable,proto3" json:"variable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Tensor) Reset() {
 	*x = Tensor{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[8]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +1008,7 @@ func (x *Tensor) String() string {
 func (*Tensor) ProtoMessage() {}
 
 func (x *Tensor) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[8]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +1021,7 @@ func (x *Tensor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tensor.ProtoReflect.Descriptor instead.
 func (*Tensor) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{8}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Tensor) GetType() uint32 {
@@ -816,6 +1045,13 @@ func (x *Tensor) GetData() []byte {
 	return nil
 }
 
+func (x *Tensor) GetVariable() uint64 {
+	if x != nil {
+		return x.Variable
+	}
+	return 0
+}
+
 type Result struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Error *Error                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
@@ -834,7 +1070,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[9]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -846,7 +1082,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[9]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -859,7 +1095,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{9}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Result) GetError() *Error {
@@ -928,7 +1164,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[10]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1176,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[10]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1189,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{10}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Error) GetJson() []byte {
@@ -984,7 +1220,7 @@ type Graph struct {
 
 func (x *Graph) Reset() {
 	*x = Graph{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[11]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1232,7 @@ func (x *Graph) String() string {
 func (*Graph) ProtoMessage() {}
 
 func (x *Graph) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[11]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1245,7 @@ func (x *Graph) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Graph.ProtoReflect.Descriptor instead.
 func (*Graph) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{11}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Graph) GetExprs() []*Expr {
@@ -1100,7 +1336,7 @@ type Func struct {
 
 func (x *Func) Reset() {
 	*x = Func{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[12]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1112,7 +1348,7 @@ func (x *Func) String() string {
 func (*Func) ProtoMessage() {}
 
 func (x *Func) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[12]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1125,7 +1361,7 @@ func (x *Func) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Func.ProtoReflect.Descriptor instead.
 func (*Func) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{12}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Func) GetLabel() string {
@@ -1203,7 +1439,7 @@ type Expr struct {
 
 func (x *Expr) Reset() {
 	*x = Expr{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[13]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1215,7 +1451,7 @@ func (x *Expr) String() string {
 func (*Expr) ProtoMessage() {}
 
 func (x *Expr) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[13]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1228,7 +1464,7 @@ func (x *Expr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Expr.ProtoReflect.Descriptor instead.
 func (*Expr) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{13}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Expr) GetOp() uint32 {
@@ -1276,7 +1512,7 @@ type Source struct {
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[14]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1524,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[14]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1537,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{14}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Source) GetName() string {
@@ -1369,7 +1605,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[15]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1617,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[15]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1630,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{15}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Value) GetName() string {
@@ -1473,7 +1709,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[16]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1485,7 +1721,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[16]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +1734,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{16}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Node) GetName() string {
@@ -1577,7 +1813,7 @@ type Operation struct {
 
 func (x *Operation) Reset() {
 	*x = Operation{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[17]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +1825,7 @@ func (x *Operation) String() string {
 func (*Operation) ProtoMessage() {}
 
 func (x *Operation) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[17]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +1838,7 @@ func (x *Operation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation.ProtoReflect.Descriptor instead.
 func (*Operation) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{17}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Operation) GetPrimitive() uint32 {
@@ -1650,7 +1886,7 @@ type Use struct {
 
 func (x *Use) Reset() {
 	*x = Use{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[18]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1662,7 +1898,7 @@ func (x *Use) String() string {
 func (*Use) ProtoMessage() {}
 
 func (x *Use) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[18]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1675,7 +1911,7 @@ func (x *Use) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Use.ProtoReflect.Descriptor instead.
 func (*Use) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{18}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Use) GetValue() uint32 {
@@ -1706,7 +1942,7 @@ type Impl struct {
 
 func (x *Impl) Reset() {
 	*x = Impl{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[19]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1718,7 +1954,7 @@ func (x *Impl) String() string {
 func (*Impl) ProtoMessage() {}
 
 func (x *Impl) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[19]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1731,7 +1967,7 @@ func (x *Impl) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Impl.ProtoReflect.Descriptor instead.
 func (*Impl) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{19}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Impl) GetSource() uint32 {
@@ -1792,7 +2028,7 @@ type Arg struct {
 
 func (x *Arg) Reset() {
 	*x = Arg{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[20]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1804,7 +2040,7 @@ func (x *Arg) String() string {
 func (*Arg) ProtoMessage() {}
 
 func (x *Arg) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[20]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1817,7 +2053,7 @@ func (x *Arg) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Arg.ProtoReflect.Descriptor instead.
 func (*Arg) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{20}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Arg) GetKind() uint32 {
@@ -1872,7 +2108,7 @@ type Port struct {
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[21]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1884,7 +2120,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[21]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1897,7 +2133,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{21}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Port) GetName() string {
@@ -1924,7 +2160,7 @@ type Params struct {
 
 func (x *Params) Reset() {
 	*x = Params{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[22]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1936,7 +2172,7 @@ func (x *Params) String() string {
 func (*Params) ProtoMessage() {}
 
 func (x *Params) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[22]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1949,7 +2185,7 @@ func (x *Params) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Params.ProtoReflect.Descriptor instead.
 func (*Params) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{22}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Params) GetName() string {
@@ -1977,7 +2213,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[23]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1989,7 +2225,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[23]
+	mi := &file_cluster_internal_pb_cluster_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2002,7 +2238,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{23}
+	return file_cluster_internal_pb_cluster_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Check) GetNode() string {
@@ -2053,13 +2289,16 @@ const file_cluster_internal_pb_cluster_proto_rawDesc = "" +
 	"\adevices\x18\x02 \x01(\fR\adevices\x12\x1b\n" +
 	"\tmax_bytes\x18\x03 \x01(\x03R\bmaxBytes\"\x1d\n" +
 	"\x05Grant\x12\x14\n" +
-	"\x05parts\x18\x01 \x03(\rR\x05parts\"\xb2\x01\n" +
+	"\x05parts\x18\x01 \x03(\rR\x05parts\"\xb2\x02\n" +
 	"\aRequest\x12\x18\n" +
 	"\atimeout\x18\x01 \x01(\x03R\atimeout\x12*\n" +
 	"\x04load\x18\x02 \x01(\v2\x14.troupe.cluster.LoadH\x00R\x04load\x12'\n" +
 	"\x03run\x18\x03 \x01(\v2\x13.troupe.cluster.RunH\x00R\x03run\x12\x18\n" +
 	"\x06unload\x18\x04 \x01(\x04H\x00R\x06unload\x12\x16\n" +
-	"\x05probe\x18\x05 \x01(\bH\x00R\x05probeB\x06\n" +
+	"\x05probe\x18\x05 \x01(\bH\x00R\x05probe\x122\n" +
+	"\adeclare\x18\x06 \x01(\v2\x16.troupe.cluster.TensorH\x00R\adeclare\x120\n" +
+	"\x06update\x18\a \x01(\v2\x16.troupe.cluster.UpdateH\x00R\x06update\x12\x18\n" +
+	"\x06forget\x18\b \x01(\x04H\x00R\x06forgetB\x06\n" +
 	"\x04kind\"\xa5\x01\n" +
 	"\x04Load\x12*\n" +
 	"\x05blobs\x18\x01 \x03(\v2\x14.troupe.cluster.BlobR\x05blobs\x12\x18\n" +
@@ -2070,6 +2309,17 @@ const file_cluster_internal_pb_cluster_proto_rawDesc = "" +
 	"\tno_replay\x18\x05 \x01(\bR\bnoReplay\"2\n" +
 	"\x04Blob\x12\x16\n" +
 	"\x06sha256\x18\x01 \x01(\fR\x06sha256\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"Q\n" +
+	"\x06Update\x12-\n" +
+	"\x06deltas\x18\x01 \x03(\v2\x15.troupe.cluster.DeltaR\x06deltas\x12\x18\n" +
+	"\achunked\x18\x02 \x01(\bR\achunked\"z\n" +
+	"\x05Delta\x12\x1a\n" +
+	"\bvariable\x18\x01 \x01(\x04R\bvariable\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\x12-\n" +
+	"\x06ranges\x18\x03 \x03(\v2\x15.troupe.cluster.RangeR\x06ranges\x12\x12\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\"3\n" +
+	"\x05Range\x12\x16\n" +
+	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\"\xf5\x01\n" +
 	"\x03Run\x12\x18\n" +
 	"\aprogram\x18\x01 \x01(\x04R\aprogram\x120\n" +
@@ -2079,11 +2329,12 @@ const file_cluster_internal_pb_cluster_proto_rawDesc = "" +
 	"\x05trace\x18\x05 \x01(\bR\x05trace\x12\x18\n" +
 	"\aoutline\x18\x06 \x01(\bR\aoutline\x12\x12\n" +
 	"\x04lost\x18\a \x01(\rR\x04lost\x12\x12\n" +
-	"\x04last\x18\b \x01(\bR\x04last\"F\n" +
+	"\x04last\x18\b \x01(\bR\x04last\"b\n" +
 	"\x06Tensor\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\rR\x04type\x12\x14\n" +
 	"\x05shape\x18\x02 \x03(\x03R\x05shape\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"\xa0\x02\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\x12\x1a\n" +
+	"\bvariable\x18\x04 \x01(\x04R\bvariable\"\xa0\x02\n" +
 	"\x06Result\x12+\n" +
 	"\x05error\x18\x01 \x01(\v2\x15.troupe.cluster.ErrorR\x05error\x120\n" +
 	"\aoutputs\x18\x02 \x03(\v2\x16.troupe.cluster.TensorR\aoutputs\x12\x1a\n" +
@@ -2207,7 +2458,7 @@ func file_cluster_internal_pb_cluster_proto_rawDescGZIP() []byte {
 	return file_cluster_internal_pb_cluster_proto_rawDescData
 }
 
-var file_cluster_internal_pb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_cluster_internal_pb_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_cluster_internal_pb_cluster_proto_goTypes = []any{
 	(*Packet)(nil),    // 0: troupe.cluster.Packet
 	(*Hello)(nil),     // 1: troupe.cluster.Hello
@@ -2216,61 +2467,68 @@ var file_cluster_internal_pb_cluster_proto_goTypes = []any{
 	(*Request)(nil),   // 4: troupe.cluster.Request
 	(*Load)(nil),      // 5: troupe.cluster.Load
 	(*Blob)(nil),      // 6: troupe.cluster.Blob
-	(*Run)(nil),       // 7: troupe.cluster.Run
-	(*Tensor)(nil),    // 8: troupe.cluster.Tensor
-	(*Result)(nil),    // 9: troupe.cluster.Result
-	(*Error)(nil),     // 10: troupe.cluster.Error
-	(*Graph)(nil),     // 11: troupe.cluster.Graph
-	(*Func)(nil),      // 12: troupe.cluster.Func
-	(*Expr)(nil),      // 13: troupe.cluster.Expr
-	(*Source)(nil),    // 14: troupe.cluster.Source
-	(*Value)(nil),     // 15: troupe.cluster.Value
-	(*Node)(nil),      // 16: troupe.cluster.Node
-	(*Operation)(nil), // 17: troupe.cluster.Operation
-	(*Use)(nil),       // 18: troupe.cluster.Use
-	(*Impl)(nil),      // 19: troupe.cluster.Impl
-	(*Arg)(nil),       // 20: troupe.cluster.Arg
-	(*Port)(nil),      // 21: troupe.cluster.Port
-	(*Params)(nil),    // 22: troupe.cluster.Params
-	(*Check)(nil),     // 23: troupe.cluster.Check
-	nil,               // 24: troupe.cluster.Source.GoEntry
-	nil,               // 25: troupe.cluster.Source.DefinesEntry
+	(*Update)(nil),    // 7: troupe.cluster.Update
+	(*Delta)(nil),     // 8: troupe.cluster.Delta
+	(*Range)(nil),     // 9: troupe.cluster.Range
+	(*Run)(nil),       // 10: troupe.cluster.Run
+	(*Tensor)(nil),    // 11: troupe.cluster.Tensor
+	(*Result)(nil),    // 12: troupe.cluster.Result
+	(*Error)(nil),     // 13: troupe.cluster.Error
+	(*Graph)(nil),     // 14: troupe.cluster.Graph
+	(*Func)(nil),      // 15: troupe.cluster.Func
+	(*Expr)(nil),      // 16: troupe.cluster.Expr
+	(*Source)(nil),    // 17: troupe.cluster.Source
+	(*Value)(nil),     // 18: troupe.cluster.Value
+	(*Node)(nil),      // 19: troupe.cluster.Node
+	(*Operation)(nil), // 20: troupe.cluster.Operation
+	(*Use)(nil),       // 21: troupe.cluster.Use
+	(*Impl)(nil),      // 22: troupe.cluster.Impl
+	(*Arg)(nil),       // 23: troupe.cluster.Arg
+	(*Port)(nil),      // 24: troupe.cluster.Port
+	(*Params)(nil),    // 25: troupe.cluster.Params
+	(*Check)(nil),     // 26: troupe.cluster.Check
+	nil,               // 27: troupe.cluster.Source.GoEntry
+	nil,               // 28: troupe.cluster.Source.DefinesEntry
 }
 var file_cluster_internal_pb_cluster_proto_depIdxs = []int32{
 	1,  // 0: troupe.cluster.Packet.hello:type_name -> troupe.cluster.Hello
 	2,  // 1: troupe.cluster.Packet.welcome:type_name -> troupe.cluster.Welcome
-	10, // 2: troupe.cluster.Packet.ending:type_name -> troupe.cluster.Error
+	13, // 2: troupe.cluster.Packet.ending:type_name -> troupe.cluster.Error
 	3,  // 3: troupe.cluster.Packet.grant:type_name -> troupe.cluster.Grant
-	9,  // 4: troupe.cluster.Packet.offer:type_name -> troupe.cluster.Result
-	9,  // 5: troupe.cluster.Packet.result:type_name -> troupe.cluster.Result
+	12, // 4: troupe.cluster.Packet.offer:type_name -> troupe.cluster.Result
+	12, // 5: troupe.cluster.Packet.result:type_name -> troupe.cluster.Result
 	5,  // 6: troupe.cluster.Request.load:type_name -> troupe.cluster.Load
-	7,  // 7: troupe.cluster.Request.run:type_name -> troupe.cluster.Run
-	6,  // 8: troupe.cluster.Load.blobs:type_name -> troupe.cluster.Blob
-	8,  // 9: troupe.cluster.Run.tensors:type_name -> troupe.cluster.Tensor
-	8,  // 10: troupe.cluster.Run.outputs:type_name -> troupe.cluster.Tensor
-	10, // 11: troupe.cluster.Result.error:type_name -> troupe.cluster.Error
-	8,  // 12: troupe.cluster.Result.outputs:type_name -> troupe.cluster.Tensor
-	13, // 13: troupe.cluster.Graph.exprs:type_name -> troupe.cluster.Expr
-	14, // 14: troupe.cluster.Graph.sources:type_name -> troupe.cluster.Source
-	15, // 15: troupe.cluster.Graph.values:type_name -> troupe.cluster.Value
-	16, // 16: troupe.cluster.Graph.nodes:type_name -> troupe.cluster.Node
-	21, // 17: troupe.cluster.Graph.inputs:type_name -> troupe.cluster.Port
-	22, // 18: troupe.cluster.Graph.params:type_name -> troupe.cluster.Params
-	21, // 19: troupe.cluster.Graph.outputs:type_name -> troupe.cluster.Port
-	23, // 20: troupe.cluster.Graph.checks:type_name -> troupe.cluster.Check
-	12, // 21: troupe.cluster.Graph.funcs:type_name -> troupe.cluster.Func
-	24, // 22: troupe.cluster.Source.go:type_name -> troupe.cluster.Source.GoEntry
-	25, // 23: troupe.cluster.Source.defines:type_name -> troupe.cluster.Source.DefinesEntry
-	19, // 24: troupe.cluster.Node.impls:type_name -> troupe.cluster.Impl
-	18, // 25: troupe.cluster.Node.uses:type_name -> troupe.cluster.Use
-	17, // 26: troupe.cluster.Node.operation:type_name -> troupe.cluster.Operation
-	20, // 27: troupe.cluster.Impl.args:type_name -> troupe.cluster.Arg
-	18, // 28: troupe.cluster.Arg.use:type_name -> troupe.cluster.Use
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	10, // 7: troupe.cluster.Request.run:type_name -> troupe.cluster.Run
+	11, // 8: troupe.cluster.Request.declare:type_name -> troupe.cluster.Tensor
+	7,  // 9: troupe.cluster.Request.update:type_name -> troupe.cluster.Update
+	6,  // 10: troupe.cluster.Load.blobs:type_name -> troupe.cluster.Blob
+	8,  // 11: troupe.cluster.Update.deltas:type_name -> troupe.cluster.Delta
+	9,  // 12: troupe.cluster.Delta.ranges:type_name -> troupe.cluster.Range
+	11, // 13: troupe.cluster.Run.tensors:type_name -> troupe.cluster.Tensor
+	11, // 14: troupe.cluster.Run.outputs:type_name -> troupe.cluster.Tensor
+	13, // 15: troupe.cluster.Result.error:type_name -> troupe.cluster.Error
+	11, // 16: troupe.cluster.Result.outputs:type_name -> troupe.cluster.Tensor
+	16, // 17: troupe.cluster.Graph.exprs:type_name -> troupe.cluster.Expr
+	17, // 18: troupe.cluster.Graph.sources:type_name -> troupe.cluster.Source
+	18, // 19: troupe.cluster.Graph.values:type_name -> troupe.cluster.Value
+	19, // 20: troupe.cluster.Graph.nodes:type_name -> troupe.cluster.Node
+	24, // 21: troupe.cluster.Graph.inputs:type_name -> troupe.cluster.Port
+	25, // 22: troupe.cluster.Graph.params:type_name -> troupe.cluster.Params
+	24, // 23: troupe.cluster.Graph.outputs:type_name -> troupe.cluster.Port
+	26, // 24: troupe.cluster.Graph.checks:type_name -> troupe.cluster.Check
+	15, // 25: troupe.cluster.Graph.funcs:type_name -> troupe.cluster.Func
+	27, // 26: troupe.cluster.Source.go:type_name -> troupe.cluster.Source.GoEntry
+	28, // 27: troupe.cluster.Source.defines:type_name -> troupe.cluster.Source.DefinesEntry
+	22, // 28: troupe.cluster.Node.impls:type_name -> troupe.cluster.Impl
+	21, // 29: troupe.cluster.Node.uses:type_name -> troupe.cluster.Use
+	20, // 30: troupe.cluster.Node.operation:type_name -> troupe.cluster.Operation
+	23, // 31: troupe.cluster.Impl.args:type_name -> troupe.cluster.Arg
+	21, // 32: troupe.cluster.Arg.use:type_name -> troupe.cluster.Use
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_cluster_internal_pb_cluster_proto_init() }
@@ -2293,6 +2551,9 @@ func file_cluster_internal_pb_cluster_proto_init() {
 		(*Request_Run)(nil),
 		(*Request_Unload)(nil),
 		(*Request_Probe)(nil),
+		(*Request_Declare)(nil),
+		(*Request_Update)(nil),
+		(*Request_Forget)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2300,7 +2561,7 @@ func file_cluster_internal_pb_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_internal_pb_cluster_proto_rawDesc), len(file_cluster_internal_pb_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -18,6 +18,7 @@ type instance struct {
 	stages  []stage
 	memory  memory // what the commands are bound to
 	runs    int
+	reads   inputReads
 }
 
 // boundStep is a step of the plan as the driver gets it.
@@ -63,7 +64,7 @@ func newInstance(p *Program, s *shaped, old *instance) *instance {
 		count += len(s.plan.Steps[i].Args)
 	}
 	in := &instance{
-		plan: s.plan, program: p,
+		plan: s.plan, program: p, reads: findInputReads(s.plan),
 		bound: append(old.bound[:0], make([]boundStep, len(s.plan.Steps))...), args: append(old.args[:0], make([]driver.Arg, count)...),
 	}
 	args := in.args

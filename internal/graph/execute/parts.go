@@ -35,16 +35,16 @@ func loadParts(ctx context.Context, h *supervised.Generation, l *lowered, opts O
 // Foreseeable reports whether the sizes of a run's outputs can be told before it runs.
 func (p *Program) Foreseeable() bool { return len(p.parts) <= 1 }
 
-// progress is what a run has found out so far.
-type progress struct {
+// findings are what a run has found out so far.
+type findings struct {
 	graph   *ir.Graph
 	request *Request
 	held    map[int]ir.Tensor // by the whole graph's values
 	sizes   []float64
 }
 
-func (p *Program) begin(r *Request) *progress {
-	at := &progress{graph: p.graph, request: r, held: map[int]ir.Tensor{}}
+func (p *Program) begin(r *Request) *findings {
+	at := &findings{graph: p.graph, request: r, held: map[int]ir.Tensor{}}
 	for i, in := range p.graph.Inputs {
 		at.held[in.Value] = r.Inputs[i]
 	}
@@ -52,7 +52,7 @@ func (p *Program) begin(r *Request) *progress {
 }
 
 // next makes the measures that a part needs, and returns its request.
-func (at *progress) next(p *part, last bool) (*Request, error) {
+func (at *findings) next(p *part, last bool) (*Request, error) {
 	for _, m := range p.Measures {
 		t := at.held[m.Uses[0].Value]
 		if size, _ := ir.Bytes(t.Type, t.Shape); at.graph.Values[m.Uses[0].Value].Role == ir.Input && size > len(t.Data) {
@@ -64,7 +64,7 @@ func (at *progress) next(p *part, last bool) (*Request, error) {
 		at.sizes = append(at.sizes, numbers...)
 	}
 	r := &Request{
-		Inputs: slices.Clip(at.request.Inputs), Outputs: make([]ir.Tensor, len(p.Gives)), Past: at.request.Past,
+		Inputs: slices.Clip(at.request.Inputs), Outputs: make([]ir.Tensor, len(p.Gives)), Past: at.request.Past, hold: at.request.hold,
 		Params: append(slices.Clip(at.request.Params), ir.Tensor{Type: ir.Float64, Data: launch.Bytes(at.sizes)}),
 	}
 	for _, value := range p.Takes {
@@ -109,7 +109,7 @@ func (s *Slot) runParts(ctx context.Context, r *Run, idle func()) error {
 				idle()
 			}
 		}
-		err = s.Run(ctx, one, leave)
+		err = s.run(ctx, one, leave)
 		if leave(); err != nil {
 			failure := fault.Place(err, s.gen.Ledger.Info.ID, "", "run")
 			failure.MayHaveRun = failure.MayHaveRun || k > 0

@@ -20,6 +20,9 @@ const maxPlans = 64
 type Request struct {
 	Inputs, Params, Outputs []ir.Tensor
 	Past                    ledger.Past
+	// Variables gives the inputs that the caller does not, which hold keeps for the run.
+	Variables *Attachment
+	hold      *hold
 	// These have the caller's pinned memory, for the ports that the device copies directly.
 	directInputs, directOutputs []driver.Span
 }

@@ -42,9 +42,26 @@ type Run struct {
 func (s *Slot) Run(ctx context.Context, r *Run, idle func()) error {
 	if r.Program.remote != nil {
 		return s.runRemote(ctx, r, idle)
-	} else if r.Program.parts != nil {
-		return s.runParts(ctx, r, idle)
 	}
+	if err := r.Request.Hold(ctx); err != nil {
+		idle()
+		return err
+	}
+	done := idle
+	if r.Request.hold != nil {
+		done = func() {
+			r.Request.Release()
+			idle()
+		}
+	}
+	if r.Program.parts != nil {
+		return s.runParts(ctx, r, done)
+	}
+	return s.run(ctx, r, done)
+}
+
+// run is Run for a program that is in one piece, and whose variables are held.
+func (s *Slot) run(ctx context.Context, r *Run, idle func()) error {
 	r.slot = s
 	err := r.prepare(ctx)
 	if err == nil {
@@ -68,6 +85,7 @@ func (s *Slot) Run(ctx context.Context, r *Run, idle func()) error {
 		idle()
 		return failure
 	}
+	r.handOver()
 	s.turn.Abandon(r.claim)
 	s.compute.Abandon()
 	s.results.Abandon()
@@ -191,9 +209,11 @@ func (r *Run) checkOutputs() error {
 func (r *Run) claimBuffers(ctx context.Context, m *memory) error {
 	var claim *ledger.Claim
 	use := func(spans []driver.Span, tensors []ir.Tensor, mode ledger.Mode) []driver.Span {
-		for _, t := range tensors {
+		for i, t := range tensors {
 			var span driver.Span
-			if t.Region != nil {
+			if mode == ledger.Read && r.Request.hold.gives(i) {
+				span = t.Region.Span()
+			} else if t.Region != nil {
 				if claim == nil {
 					claim = new(ledger.Claim)
 				}
@@ -235,10 +255,16 @@ func (r *Run) host(ref plan.Ref) []byte {
 }
 
 func (r *Run) execute(ctx context.Context) error {
+	if err := r.followUpdates(ctx); err != nil {
+		return err
+	}
 	for k := range r.ready.stages {
 		st := &r.ready.stages[k]
 		if err := r.enqueue(ctx, st); err != nil {
 			return err
+		}
+		if k == r.ready.reads.lastStage && !r.Program.graph.Unfinished {
+			r.handOver()
 		}
 		if err := r.serve(ctx, st); err != nil {
 			return err

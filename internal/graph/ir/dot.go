@@ -18,6 +18,9 @@ func (g *Graph) DOT() string {
 	b.WriteString("digraph {\n")
 	for i, v := range g.Values {
 		style := [...]string{Temp: "plain", Input: "invhouse", Constant: "cylinder", Alias: "plain"}[v.Role]
+		if v.Variable {
+			style = "box3d"
+		}
 		fmt.Fprintf(&b, "  v%d [shape=%s label=%s]\n", i, style, QuoteDOT(fmt.Sprintf("%s\n%s%v", v.Name, v.Type, v.Shape)))
 	}
 	for i, n := range g.Nodes {

@@ -53,6 +53,9 @@ type Value struct {
 	Role  Role
 	Type  Type
 	Shape []*Expr
+	// Variable marks an Input that the session gives, and not the caller. To the compiler and the
+	// planner it is an input like any other that is on the device.
+	Variable bool
 	// Data holds a Constant, unless the compiler has derived it from others.
 	Data    []byte
 	Derived *resident.Content

@@ -101,7 +101,7 @@ func (g *Graph) Edges() (deps [][]int, errs []error) {
 					continue
 				case g.Values[root].Role != Temp:
 					if mode == ledger.Write {
-						errs = append(errs, Invalid("node", n.Name, "it writes %q, but inputs and constants are read-only", g.Values[root].Name))
+						errs = append(errs, Invalid("node", n.Name, "it writes %q, but inputs and constants are read-only, and so are variables", g.Values[root].Name))
 					}
 					continue
 				case mode == ledger.Read && h.writer == 0:

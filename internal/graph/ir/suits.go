@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -14,12 +15,13 @@ func (g *Graph) Suits(old *Graph) error {
 	if err := g.sameParams(old); err != nil {
 		return err
 	}
-	inputs, err := g.match(old, "input", g.Inputs, old.Inputs)
+	given, oldGiven := g.Given(), old.Given()
+	inputs, err := g.match(old, "input", given, oldGiven)
 	if err != nil {
 		return err
 	}
-	if len(g.Inputs) > len(old.Inputs) {
-		_, err := old.match(g, "input", old.Inputs, g.Inputs)
+	if len(given) > len(oldGiven) {
+		_, err := old.match(g, "input", oldGiven, given)
 		return fmt.Errorf("it needs a new input: %w", err)
 	}
 	outputs, err := g.match(old, "output", g.Outputs, old.Outputs)
@@ -32,6 +34,7 @@ func (g *Graph) Suits(old *Graph) error {
 			p.bind(before, after)
 		}
 		g.bindParams(old, before, after)
+		g.bindVariables(old, before, after)
 		// What a graph would refuse to run has no outputs, apart from their fixed sizes.
 		refusal := g.refusal(after)
 		runs := old.refusal(before) == nil
@@ -45,6 +48,35 @@ func (g *Graph) Suits(old *Graph) error {
 		}
 	}
 	return nil
+}
+
+// Given returns the inputs that a caller gives, which leaves out the variables.
+func (g *Graph) Given() []Port {
+	return slices.DeleteFunc(slices.Clone(g.Inputs), func(in Port) bool { return g.Values[in.Value].Variable })
+}
+
+// bindVariables gives g's variables the sizes that old's of the same names have. One that takes
+// another's place goes by its symbols' names, and any other is taken to be long.
+func (g *Graph) bindVariables(old *Graph, before, after *Env) {
+	for _, in := range g.Inputs {
+		i := slices.IndexFunc(old.Inputs, func(was Port) bool { return was.Name == in.Name })
+		if i < 0 {
+			continue
+		}
+		if p := (pair{old: &old.Values[old.Inputs[i].Value], new: &g.Values[in.Value]}); p.new.Variable && len(p.old.Shape) == len(p.new.Shape) {
+			p.bind(before, after)
+		}
+	}
+	for _, in := range g.Inputs {
+		for _, dim := range g.Values[in.Value].Shape {
+			if dim == nil || dim.Op != Symbol {
+				continue
+			}
+			if _, bound := after.Symbols[dim.Name]; !bound {
+				after.Symbols[dim.Name] = cmp.Or(before.Symbols[dim.Name], 1<<20)
+			}
+		}
+	}
 }
 
 // pair is a port of two graphs.

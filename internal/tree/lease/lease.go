@@ -11,6 +11,7 @@ import (
 
 	"github.com/troupe/troupe/internal/graph/execute"
 	"github.com/troupe/troupe/internal/graph/ir"
+	"github.com/troupe/troupe/internal/graph/variable"
 	"github.com/troupe/troupe/internal/tree/mailbox"
 	"github.com/troupe/troupe/internal/tree/place"
 	"github.com/troupe/troupe/internal/tree/supervised"
@@ -25,6 +26,8 @@ type Options struct {
 	execute.Options
 	// Slots is how many runs a device takes at once.
 	Slots int
+	// Variables is the host's copy of the session's variables.
+	Variables *variable.Store
 	// Roster is kept up to date by the session.
 	Roster *Roster
 	// Ended is called when the session has stopped, with what later requests are told.
@@ -72,9 +75,11 @@ type Model struct{ _ byte }
 // Build loads Graph on every working device, and then makes it Model's.
 type Build struct {
 	*Done
-	Model   *Model
-	Graph   *ir.Graph
-	Replace bool
+	Model *Model
+	Graph *ir.Graph
+	// Variables is what [variable.Store.Resolve] makes of Graph.
+	Variables []*variable.Variable
+	Replace   bool
 	// Unchecked lets a replacement have other inputs and outputs.
 	Unchecked bool
 }
@@ -104,11 +109,12 @@ type Return struct{ Lease *Lease }
 // the caller sends a [Return].
 type Lease struct {
 	// Site is the session's, and only names the device in a ticket.
-	Site    *place.Site
-	Device  *supervised.Device
-	Slot    *execute.Slot
-	Program *execute.Program
-	Graph   *ir.Graph
+	Site      *place.Site
+	Device    *supervised.Device
+	Slot      *execute.Slot
+	Program   *execute.Program
+	Variables *execute.Attachment
+	Graph     *ir.Graph
 	// Closing ends when the session starts to close.
 	Closing context.Context
 }
