@@ -1,9 +1,9 @@
-// Search finds nearest neighbours among embeddings that stay on a device, for many
-// callers at once. index.go is the pattern to copy. The rest times it, and checks
-// every answer against brute force.
+// Search is a live index: it finds nearest neighbours among embeddings that stay on several
+// devices, for many callers at once, while entries are added and replaced. index.go is the
+// pattern to copy. The rest times it, and checks every answer against brute force.
 //
 //	go run ./examples/search
-//	go run ./examples/search -device cuda:0 -n 1000000
+//	go run ./examples/search -device cuda:0,cuda:1 -n 1000000
 package main
 
 import (
@@ -13,10 +13,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync/atomic"
+	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/driver/cpu"
@@ -28,17 +26,19 @@ import (
 const (
 	distinctQueries = 64
 	maxNumbers      = 1 << 30
+	// smallRows is the size of the index that upserts are compared with.
+	smallRows = 10_000
 )
 
 type config struct {
-	device             string
+	devices            string
 	n, dim, k, callers int
 	duration           time.Duration
 }
 
 func main() {
 	var c config
-	flag.StringVar(&c.device, "device", "cpu:0", "the device's `id`")
+	flag.StringVar(&c.devices, "device", "", "the devices' `ids`, with commas between (default: all)")
 	flag.IntVar(&c.n, "n", 20_000, "embeddings")
 	flag.IntVar(&c.dim, "dim", 128, "dimensions of each")
 	flag.IntVar(&c.k, "k", 10, "neighbours to find")
@@ -64,51 +64,54 @@ func run(ctx context.Context, w io.Writer, c config) (err error) {
 	case c.callers < 1 || c.callers > 1<<16:
 		return errors.New("-callers must be from 1 to 65536")
 	}
-	rt, err := troupe.Open(ctx, troupe.WithDrivers(cuda.Driver(), opencl.Driver(), vulkan.Driver(), cpu.Driver()), troupe.WithDevices(c.device))
+	opts := []troupe.Option{troupe.WithDrivers(cuda.Driver(), opencl.Driver(), vulkan.Driver(), cpu.Driver())}
+	if c.devices != "" {
+		opts = append(opts, troupe.WithDevices(strings.Split(c.devices, ",")...))
+	}
+	rt, err := troupe.Open(ctx, opts...)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, rt.Close(ctx)) }()
-	session, err := rt.NewSession(ctx, troupe.SessionOptions{Name: "search"})
+	data := newDataset(c.n, c.dim, distinctQueries, c.k)
+	x, err := newIndex(ctx, rt, firstIDs(c.n), data.embeddings, c.dim, c.k, c.n+newcomers)
 	if err != nil {
 		return err
 	}
-	data := newDataset(c.n, c.dim, distinctQueries, c.k)
-	x, err := newIndex(ctx, session, data.embeddings, c.dim, c.k)
+	small, err := newIndex(ctx, rt, firstIDs(smallRows), make([]float32, smallRows*c.dim), c.dim, 1, smallRows)
 	if err != nil {
 		return err
 	}
 
-	var rates [3]float64
-	for i, callers := range []int{c.callers, 1, c.callers} { // the first warms up
-		if rates[i], err = throughput(ctx, x, data, callers, c.duration); err != nil {
-			return err
-		}
+	rates, err := measureSearches(ctx, x, data, c.callers, c.duration)
+	if err != nil {
+		return err
 	}
-	fmt.Fprintf(w, "the nearest %d of %d × %d on %s (%s); every answer agrees with brute force\n", c.k, c.n, c.dim, c.device, rt.Devices()[0].Info().Name)
-	_, err = fmt.Fprintf(w, "one at a time: %.0f queries/s\n%d callers: %.0f queries/s\nratio: %.1f\n", rates[1], c.callers, rates[2], rates[2]/rates[1])
+	costs, err := measureUpserts(ctx, data, c.duration, x, small)
+	if err != nil {
+		return err
+	}
+	if err := checkFreshness(ctx, x, data); err != nil {
+		return err
+	}
+	var names []string
+	for _, d := range rt.Devices() {
+		names = append(names, fmt.Sprintf("%s (%s)", d.ID(), d.Info().Name))
+	}
+	fmt.Fprintf(w, "the nearest %d of %d × %d on %s\n", c.k, c.n, c.dim, strings.Join(names, ", "))
+	fmt.Fprintln(w, "every answer agrees with brute force, and every search sees the upserts before it")
+	fmt.Fprintf(w, "one at a time: %.0f queries/s\n%d callers: %.0f queries/s\nratio: %.1f\n", rates.alone, c.callers, rates.quiet, rates.quiet/rates.alone)
+	fmt.Fprintf(w, "beside %.0f upserts/s: %.0f queries/s, a cost of %.1f%% (target: at most 10%%)\n", rates.upserts, rates.live, 100*(1-rates.live/rates.quiet))
+	fmt.Fprintf(w, "updating one row of %d, until a run has read it: %v; of %d: %v; ratio %.2f (target: the same)\n",
+		c.n, costs[0].seen, smallRows, costs[1].seen, float64(costs[0].seen)/float64(costs[1].seen))
+	_, err = fmt.Fprintf(w, "of which the call itself: %v and %v\n", costs[0].call, costs[1].call)
 	return err
 }
 
-// throughput has each caller ask, check and ask again, and returns answers per second.
-func throughput(ctx context.Context, x *index, data *dataset, callers int, d time.Duration) (float64, error) {
-	var asked atomic.Int64
-	g, ctx := errgroup.WithContext(ctx)
-	start := time.Now()
-	for range callers {
-		g.Go(func() error {
-			for {
-				q := int(asked.Add(1)) % len(data.queries)
-				got, err := x.search(ctx, data.queries[q])
-				if err == nil {
-					err = data.check(q, got)
-				}
-				if err != nil || time.Since(start) >= d {
-					return err
-				}
-			}
-		})
+func firstIDs(n int) []int64 {
+	ids := make([]int64, n)
+	for i := range ids {
+		ids[i] = int64(i)
 	}
-	err := g.Wait()
-	return float64(asked.Load()) / time.Since(start).Seconds(), err
+	return ids
 }

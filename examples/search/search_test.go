@@ -4,6 +4,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,10 +25,17 @@ func TestSearchAgreesWithBruteForce(t *testing.T) {
 		t.Run(d.Name(), func(t *testing.T) {
 			drivertest.Require(t, d)
 			var out strings.Builder
-			require.NoError(t, run(t.Context(), &out, config{device: d.Name() + ":0", n: 5003, dim: 19, k: 7, callers: 40}))
-			assert.Regexp(t, `40 callers: \d+ queries/s\nratio: `, out.String())
+			require.NoError(t, run(t.Context(), &out, config{devices: d.Name() + ":0", n: 5003, dim: 19, k: 7, callers: 40}))
+			assert.Regexp(t, `40 callers: \d+ queries/s\nratio: .*\nbeside \d+ upserts/s: .*\nupdating one row of 5003`, out.String())
 		})
 	}
+}
+
+func TestSearchOnSeveralDevices(t *testing.T) {
+	drivertest.Require(t, vulkan.Driver())
+	var out strings.Builder
+	require.NoError(t, run(t.Context(), &out, config{devices: "cpu:0,vulkan:0", n: 2000, dim: 19, k: 7, callers: 40, duration: 50 * time.Millisecond}))
+	assert.Regexp(t, `on cpu:0 .*, vulkan:0 `, out.String())
 }
 
 func TestTheCheckCatchesWrongAnswers(t *testing.T) {
