@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -400,6 +401,9 @@ func TestHistoriesOfVariablesAreLinearizable(t *testing.T) {
 				}
 			}
 		})
+		if strings.Contains(r.t.Name(), "isolated") {
+			r.await(troupe.KindDevice, troupe.Restarting)
+		}
 	}, historytest.Restart)
 }
 

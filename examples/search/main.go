@@ -38,12 +38,12 @@ type config struct {
 
 func main() {
 	var c config
-	flag.StringVar(&c.devices, "device", "", "the devices' `ids`, with commas between (default: all)")
+	flag.StringVar(&c.devices, "device", "", "the devices' `ids`, with commas between (default: all that open)")
 	flag.IntVar(&c.n, "n", 20_000, "embeddings")
 	flag.IntVar(&c.dim, "dim", 128, "dimensions of each")
 	flag.IntVar(&c.k, "k", 10, "neighbours to find")
 	flag.IntVar(&c.callers, "callers", 256, "concurrent callers")
-	flag.DurationVar(&c.duration, "duration", time.Second, "how long to warm up, and then to time each way")
+	flag.DurationVar(&c.duration, "duration", time.Second, "about how long to warm up, and then to take each measure")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		flag.Usage()
@@ -64,11 +64,11 @@ func run(ctx context.Context, w io.Writer, c config) (err error) {
 	case c.callers < 1 || c.callers > 1<<16:
 		return errors.New("-callers must be from 1 to 65536")
 	}
-	opts := []troupe.Option{troupe.WithDrivers(cuda.Driver(), opencl.Driver(), vulkan.Driver(), cpu.Driver())}
+	which := troupe.WithBestEffort()
 	if c.devices != "" {
-		opts = append(opts, troupe.WithDevices(strings.Split(c.devices, ",")...))
+		which = troupe.WithDevices(strings.Split(c.devices, ",")...)
 	}
-	rt, err := troupe.Open(ctx, opts...)
+	rt, err := troupe.Open(ctx, troupe.WithDrivers(cuda.Driver(), opencl.Driver(), vulkan.Driver(), cpu.Driver()), which)
 	if err != nil {
 		return err
 	}

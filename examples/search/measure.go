@@ -40,7 +40,7 @@ func measureSearches(ctx context.Context, x *index, data *dataset, callers int, 
 	outsiders := data.outsiders(4096)
 	for turn := 0; turn < 8 && err == nil; turn++ {
 		if turn%4 == 0 || turn%4 == 3 {
-			err = search(ctx, x, data, callers, d/2, &quiet)
+			err = search(ctx, x, data, callers, d/3, &quiet)
 			continue
 		}
 		var g errgroup.Group
@@ -48,7 +48,7 @@ func measureSearches(ctx context.Context, x *index, data *dataset, callers int, 
 		g.Go(func() error { return churn(ctx, x, data, outsiders, done, &upserts) })
 		g.Go(func() error {
 			defer close(done)
-			return search(ctx, x, data, callers, d/2, &live)
+			return search(ctx, x, data, callers, d/3, &live)
 		})
 		err = g.Wait()
 	}
