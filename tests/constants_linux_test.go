@@ -46,7 +46,7 @@ func newKeeper(t *testing.T, d driver.Driver, opts ...troupe.Option) keeper {
 }
 
 // The tables have one block, and the zeros that clear a run's flags another.
-const tableRows, tableBlocks = 3<<18 + 5, 2
+const tableRows, tableBlocks = 3<<20 + 5, 2
 
 // tables looks up rows of constants, each of which counts up from a number.
 func tables(firsts ...int32) *troupe.Graph {
@@ -97,7 +97,7 @@ func (k keeper) tablesHeld() int { return k.dev.MemoryStats().Requested / (4 * t
 
 // counted has the graph's first constant made by a function, which tells of each piece.
 func counted(g *troupe.Graph, made func(offset int)) *troupe.Graph {
-	v := &opaque.Inside(g).Graph.Values[1]
+	v := &opaque.Inside(g).Values[1]
 	v.Derived = &resident.Content{Size: len(v.Data), From: [][]byte{v.Data}, Fill: func(dst []byte, offset int) error {
 		made(offset)
 		copy(dst, v.Data[offset:])

@@ -8,7 +8,6 @@ import (
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/tree/feed"
 	"github.com/troupe/troupe/internal/tree/protocol"
-	"github.com/troupe/troupe/internal/work/launch"
 	"github.com/troupe/troupe/internal/work/ledger"
 )
 
@@ -61,7 +60,7 @@ func (d *device) findLibrary(ctx actor.Context, msg *protocol.Compile) {
 }
 
 func (d *device) programFor(ctx actor.Context, msg *protocol.Compile) *program {
-	key := launch.Key(msg.Source, d.Info.Language)
+	key := msg.Key
 	if p := d.shared[key]; p != nil {
 		return p
 	}

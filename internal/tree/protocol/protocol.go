@@ -46,6 +46,8 @@ type Compile struct {
 	Handle *ledger.Handle
 	// Info is set before the reply. The caller cannot ask the kernel, whose device may have gone.
 	Info driver.KernelInfo
+	// Key is the source's, which callers can hash side by side.
+	Key string
 }
 
 // Release tells a device that a kernel is closed and no work uses it.

@@ -45,6 +45,9 @@ func (h *Generation) Compile(ctx context.Context, src *driver.Source, name strin
 	msg := &protocol.Compile{
 		Reply: mailbox.NewReply[driver.Kernel](), Source: src, Name: name, Handle: &ledger.Handle{Ledger: h.Ledger},
 	}
+	if src != nil {
+		msg.Key = launch.Key(src, h.Ledger.Info.Language)
+	}
 	native, err := msg.Call(ctx, h.Mailbox, msg)
 	if err != nil {
 		return nil, err
