@@ -130,8 +130,11 @@ func (c benchCase) heading() string { return fmt.Sprintf("%-7s %-26s", c.on.id, 
 func (c benchCase) try() error {
 	ctx, cancel := context.WithTimeout(context.Background(), *limit)
 	defer cancel()
-	if err := c.on.open(ctx); err != nil {
-		return err
+	// Each other context on a card adds about 10 ms to the time that its driver takes to report a fault.
+	if *faults == 0 {
+		if err := c.on.open(ctx); err != nil {
+			return err
+		}
 	}
 	line, err := c.run(ctx)
 	if line != "" {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,21 +21,26 @@ import (
 	"github.com/troupe/troupe/tensor"
 )
 
-// failing is a kernel that fails an assertion.
+// failing is a kernel that asserts its argument to be zero.
 const failing = `.version 7.0
 .target sm_50
 .address_size 64
 .extern .func __assertfail(.param .b64 text, .param .b64 file, .param .b32 line, .param .b64 function, .param .b64 size);
 .global .b8 word[6] = {102, 97, 117, 108, 116, 0};
-.visible .entry fail() {
+.visible .entry fail(.param .b32 x) {
 	.reg .b64 text;
+	.reg .b32 value;
+	.reg .pred zero;
+	ld.param.b32 value, [x];
+	setp.eq.b32 zero, value, 0;
+	@zero ret;
 	cvta.global.u64 text, word;
 	call.uni __assertfail, (text, text, 1, text, 1);
 	ret;
 }`
 
-// quietFaults come before the others, on a device that is idle.
-const quietFaults = 7
+// quietFaults come before the others, on a device that is idle. The rest are reported in rounds.
+const quietFaults, lessons, round = 7, 3, 100
 
 // recovery is a model on an isolated device with a standby, which is lost time after time.
 type recovery struct {
@@ -95,6 +101,7 @@ func (c *recovery) run(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer c.rt.Close(ctx)
+	fmt.Printf("%-7s %s\n", c.on.id, c.rt.Devices()[0].Info().Name)
 	session, err := c.rt.NewSession(ctx, troupe.SessionOptions{})
 	if err == nil {
 		c.model, err = session.Build(ctx, g)
@@ -112,17 +119,16 @@ func (c *recovery) run(ctx context.Context) (string, error) {
 	}
 	median := quiet[len(quiet)/2]
 	line := fmt.Sprintf("%v, a run %.1f ms (≤ 15 and a run %s)", median, us/1e3, verdict(micros(median.healed) <= 15e3+us))
-	if *faults <= quietFaults {
+	if *faults <= quietFaults+lessons {
 		return line, nil
 	}
-	more, err := c.underLoad(ctx)
-	return line + more, err
+	return line, c.underLoad(ctx)
 }
 
-func (c *recovery) underLoad(ctx context.Context) (string, error) {
+func (c *recovery) underLoad(ctx context.Context) error {
 	var callers sync.WaitGroup
 	var stop atomic.Bool
-	var errs [3]error
+	var errs [2]error
 	for i := range 2 {
 		callers.Go(func() {
 			for in := c.inputs(); errs[i] == nil && !stop.Load(); {
@@ -130,17 +136,22 @@ func (c *recovery) underLoad(ctx context.Context) (string, error) {
 			}
 		})
 	}
-	before := c.resources()
-	loaded, err := c.faults(ctx, *faults-quietFaults)
-	after := c.resources()
+	// The first faults teach the standbys what the load needs.
+	loaded, err := c.faults(ctx, lessons)
+	for left := *faults - quietFaults - lessons; err == nil; left -= round {
+		worst := sorted(loaded)[len(loaded)-1]
+		fmt.Printf("%4d faults among %d runs: median %v, worst %v (≤ 100 %s); %s\n", len(loaded), c.runs.Load(), loaded[len(loaded)/2], worst,
+			verdict(worst.healed <= 100*time.Millisecond), resources())
+		if left <= 0 {
+			break
+		}
+		var more []healing
+		more, err = c.faults(ctx, min(left, round))
+		loaded = append(loaded, more...)
+	}
 	stop.Store(true)
 	callers.Wait()
-	if errs[2] = err; err != nil {
-		return "", errors.Join(errs[:]...)
-	}
-	worst := loaded[len(loaded)-1]
-	return fmt.Sprintf("\n%d faults among %d runs: median %v, worst %v (≤ 100 %s)\n%s → %s", len(loaded), c.runs.Load(), loaded[len(loaded)/2], worst,
-		verdict(worst.healed <= 100*time.Millisecond), before, after), errors.Join(errs[:]...)
+	return errors.Join(err, errs[0], errs[1])
 }
 
 // inputs leaves out the destination, which callers cannot share.
@@ -177,8 +188,12 @@ func (c *recovery) faults(ctx context.Context, n int) ([]healing, error) {
 	for i := 0; i < n && err == nil; i++ {
 		all[i], err = c.fault(ctx)
 	}
-	slices.SortFunc(all, func(a, b healing) int { return int(a.healed - b.healed) })
-	return all, err
+	return sorted(all), err
+}
+
+func sorted(all []healing) []healing {
+	slices.SortFunc(all, func(a, b healing) int { return cmp.Compare(a.healed, b.healed) })
+	return all
 }
 
 // fault fails an assertion on CUDA, and elsewhere kills the worker.
@@ -196,10 +211,14 @@ func (c *recovery) fault(ctx context.Context) (h healing, err error) {
 	}
 	if c.on.is("cuda") {
 		k, err := dev.Compile(ctx, troupe.Source{CUDAModule: []byte(failing)}, "fail")
+		if err == nil {
+			// A kernel's first launch loads it, which is no part of a fault.
+			err = stream.Launch(ctx, k, troupe.Over(1), int32(0))
+		}
 		if err != nil {
 			return h, err
 		}
-		strike = func() error { return stream.Launch(ctx, k, troupe.Over(1)) }
+		strike = func() error { return stream.Launch(ctx, k, troupe.Over(1), int32(1)) }
 	}
 	time.Sleep(*pause)
 	start := time.Now()
@@ -218,8 +237,8 @@ func (c *recovery) state() troupe.Change {
 }
 
 // resources lets the last worker go and the next standby start first.
-func (c *recovery) resources() string {
-	time.Sleep(2 * *pause)
+func resources() string {
+	time.Sleep(time.Second)
 	descriptors, _ := os.ReadDir("/proc/self/fd")
 	debug.FreeOSMemory()
 	_, resident := hostMemory()
