@@ -7,10 +7,12 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/troupe/troupe/internal/work/ledger"
 )
 
 // Piece is the most that one call of [Content.Fill] makes. Each starts at a multiple of it.
-const Piece = 1 << 20
+const Piece = ledger.MaxChunk
 
 // Content says how to make a constant's bytes, a piece at a time, so that the host never holds them all.
 type Content struct {

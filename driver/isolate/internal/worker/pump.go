@@ -28,6 +28,7 @@ type pump struct {
 	objects           recentObjects
 
 	seq, naps uint64
+	wasBusy   bool
 	spinner   progress.Spinner
 	free      []*slot
 	batch     []*slot
@@ -64,8 +65,11 @@ func (p *pump) step() error {
 		p.spinner.Stop()
 		return p.issue()
 	}
-	limit := idleSpin
-	switch busy := p.busy(); {
+	limit, busy := idleSpin, p.busy()
+	if p.wasBusy && !busy {
+		p.spinner.Stop() // the wait for the next command starts now, however long the last one took
+	}
+	switch p.wasBusy = busy; {
 	case busy && p.software:
 		limit = softwareSpin
 	case busy:
