@@ -5,9 +5,9 @@
 #   scripts/gpu-check.sh build DIR         only build, for a machine without Go
 #   scripts/gpu-check.sh run DIR [PART...] run what was built, from a copy of the checkout
 #
-# The parts are: tests sanitize launch graph recovery chaos search memory python guest vulkan pocl twins onnx twocores exit.
+# The parts are: tests sanitize launch graph recovery chaos search memory python guest vulkan pocl twins onnx heal twocores exit.
 # The default is all. The C baselines need cc and the CUDA headers (CUDA_HOME), and the
-# parts memory, python, guest, twins, onnx and twocores need PyTorch, CuPy, torchvision, timm, transformers and
+# parts memory, python, guest, twins, onnx, heal and twocores need PyTorch, CuPy, torchvision, timm, transformers and
 # ONNX Runtime. The part twins leaves its figures for onnx, which runs on DEVICES: cuda:0,cpu:0.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
@@ -79,6 +79,11 @@ part() {
       check env CUDA_CACHE_PATH="$(mktemp -d "$bin/cache.XXXX")" "$bin/onnx" -devices "${DEVICES:-cuda:0,cpu:0}" -isolate "$nets"/*/ &&
       check "$bin/onnx" -devices cuda:0 -precision f16 -batch 32 -overlap -shapes 200 "$nets/bert"
     ;;
+  heal)
+    check python3 bench/onnx/torch_twin.py "$nets" bert --steps export &&
+      check "$bin/onnx" -devices cuda:0 -faults 7 -gib 8 "$nets/bert" &&
+      check "$bin/onnx" -devices cuda:0 -precision f16 -faults "${FAULTS:-1010}" -pause 550ms -limit 20m "$nets/bert"
+    ;;
   twocores)
     check taskset -c 0,1 python3 bench/onnx/torch_twin.py "$nets" --steps export,cpu &&
       check taskset -c 0,1 "$bin/onnx" -devices cpu:0 "$nets"/*/
@@ -98,7 +103,7 @@ if [ "$mode" != run ]; then
   built=$?
   [ "$built" = 0 ] && [ "$mode" = both ] || exit "$built"
 fi
-[ $# -gt 0 ] || set -- tests sanitize launch graph recovery chaos search memory python guest vulkan pocl twins onnx twocores exit
+[ $# -gt 0 ] || set -- tests sanitize launch graph recovery chaos search memory python guest vulkan pocl twins onnx heal twocores exit
 nets=$bin/nets
 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader
 for name in "$@"; do

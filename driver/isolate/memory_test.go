@@ -23,7 +23,7 @@ func TestAWorkerMapsAnImportedSegmentItself(t *testing.T) {
 		require.NoError(t, err)
 		return string(maps)
 	}
-	memory, err := b.device.ImportHost(pages)
+	memory, err := b.ImportHost(pages)
 	require.NoError(t, err)
 	assert.Contains(t, workerMaps(), "troupe-pinned")
 	require.NoError(t, memory.Free())

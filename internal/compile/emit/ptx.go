@@ -177,10 +177,10 @@ func (p *ptx) guard(mask kernel.ID) string {
 func (p *ptx) global(in *kernel.Instr, result string) {
 	buffer, guard, value := p.Buffers[in.Imm], p.guard(in.Args[1]), p.name(in.Args[2])
 	p.line("mad.wide.u32 %%address, %s, %d, %%b%d", p.name(in.Args[0]), buffer.Width, in.Imm)
-	switch {
-	case in.Op == kernel.Claim:
+	switch in.Op {
+	case kernel.Claim:
 		p.line("%sred.global.max.s32 [%%address], %s", guard, value)
-	case in.Op == kernel.Store:
+	case kernel.Store:
 		p.line("%sst.global.u%d [%%address], %s", guard, 8*buffer.Width, value)
 	default:
 		p.line("mov.b32 %s, 0; %s%s.u%d %[1]s, [%%address]", result, guard, p.load(buffer), 8*buffer.Width)

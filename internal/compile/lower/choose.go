@@ -109,7 +109,7 @@ const mostTilings = 5
 func (c *compiler) shortlist(m matrices) []*matrices {
 	var all []*matrices
 	for _, m.tiling = range tilings(c.device, m.precision) {
-		if m.possible() && m.tiling.String() == Forced {
+		if m.possible() && m.String() == Forced {
 			return []*matrices{&m}
 		} else if m.possible() {
 			all = append(all, new(m))

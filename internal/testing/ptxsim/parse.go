@@ -65,7 +65,7 @@ func parse(text string) (*program, error) {
 		if in.run = stepFor(in.op); in.run == nil {
 			return nil, fmt.Errorf("unknown instruction: %s", statement)
 		}
-		known := false
+		var known bool
 		if in.target, known = labels[rest]; !known && strings.HasPrefix(in.op, "bra") {
 			forward[len(p.code)] = rest
 		}
