@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/driver"
@@ -172,6 +173,48 @@ func TestEqualConstantsAreHeldOnce(t *testing.T) {
 			require.Zero(t, k.tablesHeld())
 		})
 	}
+}
+
+func TestALongLoadHoldsUpNoOther(t *testing.T) {
+	k, gate := newKeeper(t, isolate.Driver(cpu.Driver())), newGate(t)
+	var builds errgroup.Group
+	builds.Go(func() error {
+		_, err := k.session.Build(k.ctx, counted(tables(1), func(int) { gate.pass() }))
+		return err
+	})
+	<-gate.arrived
+	k.looksUp(k.build(2), 2)
+	builds.Go(func() error {
+		_, err := k.session.Build(k.ctx, tables(1))
+		return err
+	})
+	gate.open()
+	k.ok(builds.Wait())
+	require.Equal(t, 2, k.tablesHeld(), "a load waits for its equal")
+}
+
+func TestReplacementsDoNotPileUpDeadConstants(t *testing.T) {
+	const layers, size = 16, 1 << 17
+	version := func(n int) *troupe.Graph {
+		g := new(troupe.Graph)
+		x := tensor.Of(g.Input("x", troupe.Int32, troupe.Const(size)))
+		for i := range layers {
+			// Each version leaves one more layer as it is.
+			x = x.Add(tensor.Of(g.Constant("", troupe.NewTensor(slices.Repeat([]int32{int32(100*min(i, n) + i)}, size), size))))
+		}
+		g.Output("y", x.Value())
+		return g
+	}
+	k := newKeeper(t, isolate.Driver(cpu.Driver()))
+	m, err := k.session.Build(k.ctx, version(0))
+	k.ok(err)
+	for n := 1; n < layers; n++ {
+		k.ok(m.Replace(k.ctx, version(n)))
+		require.Less(t, k.dev.MemoryStats().Requested, 3*layers*4*size)
+	}
+	out, err := m.Run(k.ctx, troupe.Tensors{"x": troupe.NewTensor(make([]int32, size), size)})
+	k.ok(err)
+	require.Equal(t, slices.Repeat([]int32{101 * layers * (layers - 1) / 2}, size), troupe.Data[int32](out["y"]))
 }
 
 func (k keeper) eventually(holds func() bool) {

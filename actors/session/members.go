@@ -53,10 +53,12 @@ type attempt struct {
 	at        time.Time
 	program   *execute.Program
 	variables *execute.Attachment
+	cancel    context.CancelFunc
 }
 
 // unload releases what a load has left on the device.
 func (a *attempt) unload() {
+	a.cancel()
 	if a.program != nil {
 		a.program.Close()
 		a.variables.Close()
@@ -188,8 +190,15 @@ func (m *member) source(v *version) *execute.Source {
 	return m.sources[v]
 }
 
+func (m *member) closeSources() {
+	for _, source := range m.sources {
+		source.Close()
+	}
+}
+
 func (s *session) load(g *generation, v *version, source *execute.Source) {
-	a, opts := new(attempt), s.Options.Options
+	ctx, cancel := context.WithCancel(g.ctx)
+	a, opts := &attempt{cancel: cancel}, s.Options.Options
 	g.loads[v] = a
 	g.loading++
 	var program *execute.Program
@@ -201,7 +210,8 @@ func (s *session) load(g *generation, v *version, source *execute.Source) {
 		variables.Close()
 	}
 	s.start(func() (err error) {
-		if program, err = source.Load(g.ctx, g.gen, opts); err != nil {
+		defer cancel()
+		if program, err = source.Load(ctx, g.gen, opts); err != nil {
 			return err
 		}
 		return variables.CatchUp(g.ctx)
@@ -283,9 +293,7 @@ func (s *session) dismiss(m *member) {
 	if s.find(m.device) == nil {
 		m.device.Forget(s)
 	}
-	for _, source := range m.sources {
-		source.Close()
-	}
+	m.closeSources()
 	reject(errClosed(), m.added)
 	answer := func(error) {
 		if m.removed != nil {

@@ -179,6 +179,7 @@ func (s *session) abandon() {
 	for _, m := range s.members {
 		m.device.Forget(s)
 		reject(err, m.added, m.removed)
+		m.closeSources()
 		if m.generation != nil {
 			m.generation.cancel()
 		}

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/troupe/troupe"
@@ -204,7 +203,11 @@ func (c *recovery) fault(ctx context.Context) (h healing, err error) {
 		return h, err
 	}
 	strike := func() error {
-		return errors.Join(syscall.Kill(c.state().PID, syscall.SIGKILL), stream.Call(ctx, func(ctx context.Context) error {
+		worker, err := os.FindProcess(c.state().PID)
+		if err != nil {
+			return err
+		}
+		return errors.Join(worker.Kill(), worker.Release(), stream.Call(ctx, func(ctx context.Context) error {
 			<-ctx.Done()
 			return context.Cause(ctx)
 		}))

@@ -115,7 +115,9 @@ func (k *kept) stockIn(d *device) {
 // Close takes the memory from standbys too, since any process that maps it keeps it alive.
 func (k *kept) Close() {
 	k.recipe.dropKept(k)
+	k.platform.releasing.Add(1)
 	release := func() {
+		defer k.platform.released.Tick()
 		k.mu.Lock()
 		_, k.file = k.file.Close(), nil
 		k.mu.Unlock()

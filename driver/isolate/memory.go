@@ -29,7 +29,12 @@ func (d *device) alloc(size int) (*memory, error) {
 	return m, err
 }
 
-func (m *memory) Free() error { return m.device.release(wire.Free, m.ID) }
+func (m *memory) Free() error {
+	p := m.device.platform
+	p.releasing.Add(1)
+	defer p.released.Tick()
+	return m.device.release(wire.Free, m.ID)
+}
 
 func (*memory) abandon() {}
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/troupe/troupe/driver/isolate/internal/wire"
 	"github.com/troupe/troupe/driver/isolate/internal/worker"
 	"github.com/troupe/troupe/internal/backend/buildmode"
+	"github.com/troupe/troupe/internal/base/progress"
 )
 
 func serve(drivers []driver.Driver) { worker.Main(drivers) }
@@ -69,6 +71,9 @@ type platform struct {
 	life       context.Context
 	end        context.CancelFunc
 	background sync.WaitGroup
+	// releasing and released count the releases of memory that have begun and ended.
+	releasing atomic.Uint64
+	released  progress.Counter
 
 	mu sync.Mutex
 	// lister has listed the devices, and will hold the first to be opened.
@@ -153,7 +158,7 @@ func impossibleDevice(info driver.Info) bool {
 }
 
 // retrying calls try, and once more if it fails with an error of the class while
-// workers that were on their way out may have held what it needed.
+// workers or memory that were on their way out may have held what it needed.
 func (p *platform) retrying(class error, try func() error) error {
 	var leaving []*client
 	p.mu.Lock()
@@ -163,10 +168,15 @@ func (p *platform) retrying(class error, try func() error) error {
 		}
 	}
 	p.mu.Unlock()
+	released := p.released.Load()
 	err := try()
-	if len(leaving) == 0 || !errors.Is(err, class) {
+	releasing := p.releasing.Load()
+	if len(leaving) == 0 && released == releasing || !errors.Is(err, class) {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(p.life, exitWait)
+	defer cancel()
+	_ = p.released.Wait(ctx, releasing) // the second try tells
 	for _, c := range leaving {
 		c.awaitExit()
 	}

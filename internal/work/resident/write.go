@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"runtime"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -22,6 +21,8 @@ const (
 	minBlock, blocks = 32 << 20, 16
 	// Those below small have blocks of their own, since other models are likelier to have their equals, and hold the block.
 	small = 64 << 10
+	// maxKept bounds a device's descriptors.
+	maxKept = 512
 	// maxWriters are enough to fill the bus.
 	maxWriters = 8
 )
@@ -29,58 +30,58 @@ const (
 // draft is a block that is being written.
 type draft struct {
 	*block
-	region           ledger.Region
-	members, offsets []int
+	region  ledger.Region
+	members []Constant
+	offsets []int
+	// keeps is set if it is to outlive the generation.
+	keeps bool
 }
 
-// drafts lays out the first of each kind among the missing constants.
-func (p *Placement) drafts(missing []int) (drafts []*draft, keeps bool) {
-	seen := map[key]bool{}
-	missing = slices.DeleteFunc(slices.Clone(missing), func(i int) bool {
-		c := p.constants[i]
-		again := seen[c.key]
-		if seen[c.key] = true; !again {
-			p.Written += c.Size
-		}
-		return again
-	})
+func (p *Placement) drafts(missing []Constant) (drafts []*draft) {
+	for _, c := range missing {
+		p.Written += c.Size
+	}
 	limits := p.ledger.Info.Limits
-	keeps = p.ledger.Keeper != nil && p.Written >= minKept
+	p.store.mu.Lock()
+	keeps := p.ledger.Keeper != nil && p.Written >= minKept && p.store.keptBlocks < maxKept
+	p.store.mu.Unlock()
 	most := min(max(minBlock, p.Written/blocks), limits.MaxAlloc)
 	open := map[bool]*draft{}
-	for _, i := range missing {
-		c := p.constants[i]
+	for _, c := range missing {
 		d := open[c.Size < small]
 		if !keeps || d == nil || d.size+c.Size > most {
-			d = &draft{block: &block{mapping: make(chan struct{}, 1)}}
+			d = &draft{block: &block{mapping: make(chan struct{}, 1)}, keeps: keeps}
 			open[c.Size < small], drafts = d, append(drafts, d)
 		}
 		offset := roundUp(d.size, max(limits.ArgAlign, 512))
-		d.members, d.offsets, d.keys, d.size = append(d.members, i), append(d.offsets, offset), append(d.keys, c.key), offset+c.Size
+		d.members, d.offsets, d.keys = append(d.members, c), append(d.offsets, offset), append(d.keys, c.key)
+		d.size, d.filled = offset+c.Size, d.filled+c.Size
 	}
-	return drafts, keeps
+	return drafts
 }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
-func (p *Placement) write(ctx context.Context, missing []int, open func() (*ledger.Timeline, error)) error {
+func (p *Placement) write(ctx context.Context, missing []Constant, open func() (*ledger.Timeline, error)) error {
 	timeline, err := open()
 	if err != nil {
 		return err
 	}
-	drafts, keeps := p.drafts(missing)
-	if err = p.upload(ctx, timeline, drafts, keeps); keeps {
-		// Such memory goes straight back to the driver, so its copies must have ended.
+	drafts := p.drafts(missing)
+	if err = p.upload(ctx, timeline, drafts); p.ledger.Keeper != nil {
+		// Memory that can be kept goes straight back to the driver, so its copies must have ended.
 		ctx = context.WithoutCancel(ctx)
 	}
 	err = cmp.Or(err, timeline.Close(ctx))
-	for i := 0; i < len(drafts) && keeps && err == nil; i++ {
-		drafts[i].kept, err = p.ledger.Keeper.Keep(drafts[i].region.Span().Memory)
+	for _, d := range drafts {
+		if !d.keeps || err != nil {
+			continue
+		}
+		if d.kept, err = p.ledger.Keeper.Keep(d.region.Span().Memory); p.refused(ctx, err) {
+			err = nil // it serves this generation all the same
+		}
 	}
 	p.commit(drafts, err == nil)
-	if err == nil {
-		_, err = p.find(ctx)
-	}
 	return err
 }
 
@@ -93,25 +94,29 @@ func (p *Placement) commit(drafts []*draft, complete bool) {
 		if d.region.Allocation == nil {
 			continue
 		}
-		d.holds, d.view = 1, &view{d.region, 1}
-		if p.blocks[d.block] = d.view; !complete {
-			continue
+		if d.kept != nil {
+			s.keptBlocks++
 		}
-		for k, i := range d.members {
-			s.spots[d.keys[k]], p.Regions[i] = spot{d.block, d.offsets[k]}, d.region.Sub(d.offsets[k], p.constants[i].Size)
+		d.view = &view{d.region, 1}
+		p.views[d.block] = d.view
+		p.take(d.block, d.filled)
+		for k, c := range d.members {
+			// A load that has outlasted its generation must not hide the next one's constants.
+			if p.found[c.key] = d.region.Sub(d.offsets[k], c.Size); complete && !p.ledger.Ended() {
+				s.spots[c.key] = spot{d.block, d.offsets[k]}
+			}
 		}
 	}
 }
 
-func (p *Placement) upload(ctx context.Context, timeline *ledger.Timeline, drafts []*draft, keeps bool) error {
+func (p *Placement) upload(ctx context.Context, timeline *ledger.Timeline, drafts []*draft) error {
 	writers, ctx := errgroup.WithContext(ctx)
 	writers.SetLimit(min(runtime.GOMAXPROCS(0), maxWriters))
 	for _, d := range drafts {
-		if err := p.allocate(ctx, timeline, d, keeps); err != nil {
-			return cmp.Or(writers.Wait(), blame(err, p.constants[d.members[0]]))
+		if err := p.allocate(ctx, timeline, d); err != nil {
+			return cmp.Or(writers.Wait(), blame(err, d.members[0]))
 		}
-		for k, i := range d.members {
-			c := p.constants[i]
+		for k, c := range d.members {
 			for offset := 0; offset < c.Size; offset += Piece {
 				dst := d.region.Sub(d.offsets[k]+offset, min(Piece, c.Size-offset))
 				writers.Go(func() error { return blame(c.upload(ctx, timeline, &dst, offset), c) })
@@ -121,14 +126,17 @@ func (p *Placement) upload(ctx context.Context, timeline *ledger.Timeline, draft
 	return writers.Wait()
 }
 
-func (p *Placement) allocate(ctx context.Context, timeline *ledger.Timeline, d *draft, keeps bool) (err error) {
-	if !keeps {
-		d.region, err = timeline.Alloc(ctx, d.size)
-		return err
+// allocate takes ordinary memory where the other kind is not to be had.
+func (p *Placement) allocate(ctx context.Context, timeline *ledger.Timeline, d *draft) (err error) {
+	if keeper := p.ledger.Keeper; d.keeps {
+		size := roundUp(d.size, keeper.ExportUnit())
+		d.region, err = p.ledger.AllocSole(ctx, size, func(driver.Context) (driver.Memory, error) { return keeper.AllocExportable(size) })
+		if d.keeps = !p.refused(ctx, err); d.keeps {
+			d.size = size
+			return err
+		}
 	}
-	keeper := p.ledger.Keeper
-	d.size = roundUp(d.size, keeper.ExportUnit())
-	d.region, err = p.ledger.AllocSole(ctx, d.size, func(driver.Context) (driver.Memory, error) { return keeper.AllocExportable(d.size) })
+	d.region, err = timeline.Alloc(ctx, d.size)
 	return err
 }
 
