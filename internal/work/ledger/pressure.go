@@ -238,11 +238,14 @@ func (l *Ledger) giveBack(ctx context.Context, segments []*alloc.Segment) error 
 	if len(segments) == 0 {
 		return nil
 	}
-	memory := make([]driver.Memory, len(segments))
-	for i, s := range segments {
-		memory[i] = s.Memory
+	return l.supplier.Free(ctx, memoryOf(segments))
+}
+
+func memoryOf(segments []*alloc.Segment) (memory []driver.Memory) {
+	for _, s := range segments {
+		memory = append(memory, s.Memory)
 	}
-	return l.supplier.Free(ctx, memory)
+	return memory
 }
 
 // Trim waits for the work that holds freed memory, and gives the driver back
@@ -277,7 +280,5 @@ func (l *Ledger) ShedHost() {
 	l.mu.Lock()
 	evicted := l.host.cache.EvictLarge()
 	l.mu.Unlock()
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
-	_ = l.giveBack(ended, evicted) // it goes on all the same
+	l.discard(memoryOf(evicted)...)
 }
