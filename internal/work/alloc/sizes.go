@@ -33,15 +33,16 @@ func classOf(size int) class {
 	return large
 }
 
-func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
+// RoundUp returns the least multiple of unit that is at least n.
+func RoundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
 // Round returns the size of the block that serves a request.
-func (c *Cache) Round(size int) int { return roundUp(size, c.unit) }
+func (c *Cache) Round(size int) int { return RoundUp(size, c.unit) }
 
 // SegmentSize returns what to ask of the driver when a request misses.
 func (c *Cache) SegmentSize(size int) int {
 	size = c.Round(size)
-	usual := roundUp(size, smallSegment)
+	usual := RoundUp(size, smallSegment)
 	if size > maxSmall && size < ownSegment {
 		usual = largeSegment
 	}

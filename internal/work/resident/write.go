@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/base/fault"
+	"github.com/troupe/troupe/internal/work/alloc"
 	"github.com/troupe/troupe/internal/work/launch"
 	"github.com/troupe/troupe/internal/work/ledger"
 )
@@ -53,14 +54,12 @@ func (p *Placement) drafts(missing []Constant) (drafts []*draft) {
 			d = &draft{block: &block{mapping: make(chan struct{}, 1)}, keeps: keeps}
 			open[c.Size < small], drafts = d, append(drafts, d)
 		}
-		offset := roundUp(d.size, max(limits.ArgAlign, 512))
+		offset := alloc.RoundUp(d.size, max(limits.ArgAlign, 512))
 		d.members, d.offsets, d.keys = append(d.members, c), append(d.offsets, offset), append(d.keys, c.key)
 		d.size, d.filled = offset+c.Size, d.filled+c.Size
 	}
 	return drafts
 }
-
-func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
 func (p *Placement) write(ctx context.Context, missing []Constant, open func() (*ledger.Timeline, error)) error {
 	timeline, err := open()
@@ -129,7 +128,7 @@ func (p *Placement) upload(ctx context.Context, timeline *ledger.Timeline, draft
 // allocate takes ordinary memory where the other kind is not to be had.
 func (p *Placement) allocate(ctx context.Context, timeline *ledger.Timeline, d *draft) (err error) {
 	if keeper := p.ledger.Keeper; d.keeps {
-		size := roundUp(d.size, keeper.ExportUnit())
+		size := alloc.RoundUp(d.size, keeper.ExportUnit())
 		d.region, err = p.ledger.AllocSole(ctx, size, func(driver.Context) (driver.Memory, error) { return keeper.AllocExportable(size) })
 		if d.keeps = !p.refused(ctx, err); d.keeps {
 			d.size = size
