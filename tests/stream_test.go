@@ -2,6 +2,9 @@ package tests
 
 import (
 	"context"
+	"fmt"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
@@ -15,6 +18,7 @@ import (
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/driver/cpu"
 	"github.com/troupe/troupe/driver/drivertest"
+	"github.com/troupe/troupe/driver/opencl"
 )
 
 func TestLaunch(t *testing.T) {
@@ -336,4 +340,19 @@ func TestKernelsShareABuildUntilClosed(t *testing.T) {
 		<-closed.arrived
 		require.Equal(r.t, []uint32{4}, download(r, s, y))
 	})
+}
+
+func TestAnOpenBuildIsNotSharedOnceItsHeaderChanges(t *testing.T) {
+	drivertest.Require(t, opencl.Driver())
+	r := newRig(t, opencl.Driver())
+	s, header := r.stream(), filepath.Join(t.TempDir(), "n.h")
+	x := alloc[int32](r, s, 1)
+	src := troupe.Source{OpenCL: fmt.Sprintf("#import %q\nkernel void k(global int *x) { *x = N; }", filepath.ToSlash(header))}
+	for n := range int32(2) {
+		r.ok(os.WriteFile(header, fmt.Appendf(nil, "#define N %d\n", n), 0o600))
+		k, err := r.dev.Compile(r.ctx, src, "k")
+		r.ok(err)
+		r.ok(s.Launch(r.ctx, k, troupe.Over(1), x.Out()))
+		require.Equal(t, []int32{n}, download(r, s, x))
+	}
 }

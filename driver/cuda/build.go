@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/backend/diskcache"
+	"github.com/troupe/troupe/internal/backend/includes"
 	"github.com/troupe/troupe/internal/backend/nvrtc"
 )
 
@@ -46,7 +45,7 @@ func (b builder) compile(job nvrtc.Job) (nvrtc.Output, error) {
 	if err != nil {
 		return nvrtc.Output{}, err
 	}
-	if includesUserFiles(job.Text) {
+	if includes.Own(job.Text) {
 		return c.Compile(job)
 	}
 	key := cacheKey(c, job)
@@ -72,18 +71,4 @@ func cacheKey(c *nvrtc.Compiler, job nvrtc.Job) string {
 	}
 	compiler := fmt.Sprintf("nvrtc %d.%d", c.Major, c.Minor)
 	return diskcache.Key(append([]string{compiler, headers, job.Name, job.Text}, c.Options(job)...)...)
-}
-
-var includes = regexp.MustCompile(`(?m)(?:(?:#|%:)(?:\s|/\*.*?\*/)*|__has_)include\w*[\s(]*(?:<([^>\n]*)>)?`)
-
-// includesUserFiles reports whether text may depend on files other than the
-// toolkit's. NVRTC does not tell which files it read, so such a source is never
-// cached.
-func includesUserFiles(text string) bool {
-	for _, m := range includes.FindAllStringSubmatch(strings.ReplaceAll(text, "\\\n", ""), -1) {
-		if !filepath.IsLocal(m[1]) {
-			return true
-		}
-	}
-	return false
 }

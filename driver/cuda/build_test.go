@@ -76,22 +76,6 @@ func TestEditedHeaderIsRebuilt(t *testing.T) {
 	}
 }
 
-func TestIncludesUserFiles(t *testing.T) {
-	for text, want := range map[string]bool{
-		"// does not include anything": false,
-		"#include <cuda_fp16.h>":       false,
-		"# include <cuda/std/array>":   false,
-		`#include "mine.h"`:            true,
-		"#include </abs/mine.h>":       true,
-		"#include <../mine.h>":         true,
-		"# /* x */ include HEADER":     true,
-		"#inc\\\nlude \"mine.h\"":      true,
-		`#if __has_include("mine.h")`:  true,
-	} {
-		assert.Equal(t, want, includesUserFiles(text), text)
-	}
-}
-
 func TestModulesNeedNoCompiler(t *testing.T) {
 	b := builder{compiler: func() (*nvrtc.Compiler, error) { return nil, driver.Errorf(driver.ErrUnavailable, "absent") }}
 	img, err := b.build(&testSource, 90)

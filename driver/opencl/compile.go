@@ -10,6 +10,7 @@ import (
 
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/internal/backend/diskcache"
+	"github.com/troupe/troupe/internal/backend/includes"
 	"github.com/troupe/troupe/internal/backend/sigguard"
 )
 
@@ -50,7 +51,7 @@ func (c *context) Compile(src *driver.Source) (driver.Program, error) {
 
 func (p *program) compile(text string) error {
 	c := p.ctx
-	if readsFiles(text) {
+	if includes.Any(text) {
 		// NVIDIA's own cache does not look at included files either.
 		return p.fromSource(text + "// " + rand.Text() + "\n")
 	}

@@ -173,16 +173,6 @@ func TestIncludedFilesAreReadAfresh(t *testing.T) {
 	})
 }
 
-func TestReadsFiles(t *testing.T) {
-	for text, want := range map[string]bool{
-		`#include "a.h"`: true, " #\t/* x\n */ include <a.h>": true, "#inc\\\nlude A": true,
-		`#if __has_include("a.h")`: true, "int include_pad; // include": false, "#define A 1\ninclude();": false,
-		`%:import "a.h"`: true, "#em\\\nbed <a>": true,
-	} {
-		assert.Equal(t, want, readsFiles(text), text)
-	}
-}
-
 func TestRelocate(t *testing.T) {
 	text := translationUnit(&driver.Source{
 		Name: `why "so"?.cl`, Defines: map[string]string{"A": "1"}, OpenCL: "one\ntwo\n#line 40 \"other.cl\"\nforty",

@@ -43,15 +43,6 @@ func quoteC(s string) string {
 	return string(append(b, '"'))
 }
 
-var fileDirective = regexp.MustCompile(`(?s)(#|%:|\?\?=)([ \t\f\v]|/\*.*?\*/)*(include|import|embed)|__has_include`)
-
-// readsFiles reports whether text may depend on more than itself.
-func readsFiles(text string) bool {
-	text = strings.ReplaceAll(text, "\\\n", "")
-	// The pattern is slow over a model's kernels, which have none of its words.
-	return (strings.Contains(text, "include") || strings.Contains(text, "import") || strings.Contains(text, "embed")) && fileDirective.MatchString(text)
-}
-
 var lineDirective = regexp.MustCompile(`^[ \t]*#[ \t]*line[ \t]+(\d+)(?:[ \t]+(".*"))?`)
 
 // relocate applies the #line directives of text to the log of a compiler that

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/driver"
+	"github.com/troupe/troupe/internal/backend/includes"
 )
 
 // MaxSource bounds each language's part of a source.
@@ -64,7 +65,7 @@ func cleanText(text string) string {
 // is empty if two equal sources may build differently: Go functions cannot be
 // compared, and included files can change.
 func Key(src *driver.Source, language driver.Language) string {
-	if language == driver.Go || strings.Contains(src.CUDA, "include") || strings.Contains(src.OpenCL, "include") {
+	if language == driver.Go || includes.Any(src.CUDA) || includes.Any(src.OpenCL) {
 		return ""
 	}
 	h := sha256.New()
