@@ -1,6 +1,7 @@
 package onnx_test
 
 import (
+	"fmt"
 	"iter"
 	"math"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/troupe/troupe"
+	"github.com/troupe/troupe/internal/testing/compare"
 )
 
 // window is a convolution or a pooling, with a naive twin.
@@ -93,41 +95,73 @@ func (w window) convolve(x, weights, bias troupe.Tensor) troupe.Tensor {
 	})
 }
 
-func TestConvMatchesANaiveTwin(t *testing.T) {
+// checkWindows has add put random windows' nodes into models, under names that begin with id, and return each one's
+// input and right outputs. Every other one has symbolic sizes.
+// Ten share a model, since PoCL takes longer to begin a build than to compile a kernel.
+func checkWindows(t *testing.T, atol float64, add func(m model, id string, w window) (x troupe.Tensor, want []troupe.Tensor)) {
+	var windows []window
+	rapid.Check(t, func(t *rapid.T) { windows = append(windows, drawWindow(t)) })
+	type batch struct {
+		windows      []window
+		model        model
+		inputs, want []troupe.Tensor
+	}
+	var batches []batch
+	for some := range slices.Chunk(windows, 10) {
+		b := batch{windows: some, model: newModel(22)}
+		for i, w := range some {
+			id := fmt.Sprint("window", i)
+			x, want := add(b.model, id, w)
+			b.model.like(id, x, i%2 == 1)
+			b.inputs, b.want = append(b.inputs, x), append(b.want, want...)
+		}
+		batches = append(batches, b)
+	}
 	onEachBackEnd(t, func(t *testing.T, s *troupe.Session) {
-		rapid.Check(t, func(t *rapid.T) {
-			w := drawWindow(t)
-			x, weights, bias := w.input(), noise(2, append([]int{w.groups * w.out, w.in}, w.kernel...)...), noise(3, w.groups*w.out)
-			m := newModel(22).like("x", x, rapid.Bool().Draw(t, "symbolic")).constant("w", weights).constant("b", bias).
-				node("Conv", "x w b", "y", w.attrs(), attrs{"group": w.groups}).output("y")
-			build(t, s, m.load(t)).gives(t, tensors(x), tensors(w.convolve(x, weights, bias)), 1e-4)
-		})
+		for _, b := range batches {
+			net := b.model.load(t)
+			run := build(t, s, net)
+			for range 2 {
+				got, err := run(b.inputs...)
+				require.NoError(t, err, "%+v", b.windows)
+				for i, want := range b.want {
+					w := b.windows[i*len(b.windows)/len(b.want)]
+					require.NoError(t, compare.Tensors(want, got[i], 1e-3, atol), "%s, which is %+v", net.Outputs[i].Name, w)
+				}
+			}
+		}
+	})
+}
+
+func TestConvMatchesANaiveTwin(t *testing.T) {
+	checkWindows(t, 1e-4, func(m model, id string, w window) (troupe.Tensor, []troupe.Tensor) {
+		x, weights, bias := w.input(), noise(2, append([]int{w.groups * w.out, w.in}, w.kernel...)...), noise(3, w.groups*w.out)
+		m.constant(id+"/w", weights).constant(id+"/b", bias).
+			node("Conv", fmt.Sprintf("%s %[1]s/w %[1]s/b", id), id+"/y", w.attrs(), attrs{"group": w.groups}).output(id + "/y")
+		return x, tensors(w.convolve(x, weights, bias))
 	})
 }
 
 func TestPoolsMatchANaiveTwin(t *testing.T) {
-	onEachBackEnd(t, func(t *testing.T, s *troupe.Session) {
-		rapid.Check(t, func(t *rapid.T) {
-			w := drawWindow(t)
-			w.in, w.out = 1, 1
-			x := w.input()
-			mean := func(padded bool) troupe.Tensor {
-				return w.apply(x, func(_ int, values []float32, _ []int) (sum float32) {
-					for _, v := range values {
-						sum += v
-					}
-					if padded {
-						return sum / float32(product(w.kernel))
-					}
-					return sum / float32(len(values))
-				})
-			}
-			largest := w.apply(x, func(_ int, values []float32, _ []int) float32 { return slices.Max(values) })
-			m := newModel(22).like("x", x, rapid.Bool().Draw(t, "symbolic")).
-				node("MaxPool", "x", "a", w.attrs()).node("AveragePool", "x", "b", w.attrs()).
-				node("AveragePool", "x", "c", w.attrs(), attrs{"count_include_pad": 1}).output("a b c")
-			build(t, s, m.load(t)).gives(t, tensors(x), tensors(largest, mean(false), mean(true)), 1e-6)
-		})
+	checkWindows(t, 1e-6, func(m model, id string, w window) (troupe.Tensor, []troupe.Tensor) {
+		w.in, w.out = 1, 1
+		x := w.input()
+		mean := func(padded bool) troupe.Tensor {
+			return w.apply(x, func(_ int, values []float32, _ []int) (sum float32) {
+				for _, v := range values {
+					sum += v
+				}
+				if padded {
+					return sum / float32(product(w.kernel))
+				}
+				return sum / float32(len(values))
+			})
+		}
+		largest := w.apply(x, func(_ int, values []float32, _ []int) float32 { return slices.Max(values) })
+		m.node("MaxPool", id, id+"/largest", w.attrs()).output(id+"/largest").
+			node("AveragePool", id, id+"/mean", w.attrs()).output(id+"/mean").
+			node("AveragePool", id, id+"/padded", w.attrs(), attrs{"count_include_pad": 1}).output(id + "/padded")
+		return x, tensors(largest, mean(false), mean(true))
 	})
 }
 
