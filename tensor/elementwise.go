@@ -209,7 +209,7 @@ func (x Array) Where(then, otherwise Operand) (result Array) {
 		if array, ok := y.(Array); ok && array.typ() == t {
 			return array
 		}
-		return like.operand(t, y).cast(t)
+		return like.element(t, y)
 	}
 	return apply(ir.Operation{Fn: ir.FnWhere}, t, x, choice(then), choice(otherwise))
 }
@@ -283,7 +283,8 @@ func (x Array) Sigmoid() Array {
 	return x.widely("Sigmoid", func(x Array) Array { return x.Neg().Exp().Add(1).Reciprocal() })
 }
 
-// Gelu returns x times the normal distribution's integral up to x.
+// Gelu returns x times the normal distribution's integral up to x. As PyTorch's, it is x(1 + erf(x/√2))/2, so
+// its error is within 6e-7 of x, which for a negative x is more than that of the result.
 func (x Array) Gelu() Array {
 	return x.widely("Gelu", func(x Array) Array { return x.Mul(0.5).Mul(x.Mul(math.Sqrt2 / 2).Erf().Add(1)) })
 }

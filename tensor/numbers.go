@@ -53,11 +53,18 @@ func sizes(list []Size) (exprs []expr) {
 	return exprs
 }
 
+// narrowRanges has the least and the greatest value of the types that are computed in int32.
+var narrowRanges = map[ir.Type][2]int{ir.Bool: {0, 1}, ir.Int8: {-128, 127}, ir.Uint8: {0, 255}}
+
 func (x Array) fill(t ir.Type, shape []expr, values ...expr) Array {
 	for _, v := range values {
 		if t.Wide() != ir.Float32 {
-			limit := ir.Number(math.Ldexp(1, min(8*t.Wide().Size()-1, 53)))
-			x.require(v.Floor().Equal(v).Min(v.Less(limit)).Min(limit.Neg().AtMost(v)), "the number %v is no %v", v, t)
+			limit := math.Ldexp(1, min(8*t.Wide().Size()-1, 53))
+			least, past := -limit, limit
+			if limits, ok := narrowRanges[t]; ok && t != ir.Bool {
+				least, past = float64(limits[0]), float64(limits[1]+1)
+			}
+			x.require(v.Floor().Equal(v).Min(v.Less(ir.Number(past))).Min(ir.Number(least).AtMost(v)), "the number %v is no %v", v, t)
 		}
 	}
 	if !t.Computable() {
@@ -80,13 +87,21 @@ func (x Array) operand(t ir.Type, y Operand) Array {
 	return x.fill(t.Wide(), nil, number(y))
 }
 
+// element returns y as t. Unlike an operand of arithmetic, a number must fit in it.
+func (x Array) element(t ir.Type, y Operand) Array {
+	if _, isArray := y.(Array); !isArray && (t == ir.Int8 || t == ir.Uint8) {
+		return x.fill(t, nil, number(y))
+	}
+	return x.operand(t, y).cast(t)
+}
+
 // Full returns an array that has one value throughout.
 func Full(g *troupe.Graph, t troupe.Type, value Operand, shape ...Size) (result Array) {
 	defer in(g).begin("Full").end(&result)
 	if g == nil {
 		return result
 	}
-	return in(g).operand(ir.Type(t), value).cast(ir.Type(t)).expand(sizes(shape))
+	return in(g).element(ir.Type(t), value).expand(sizes(shape))
 }
 
 // Vector returns numbers, such as a shape's, as an array.

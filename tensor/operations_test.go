@@ -58,6 +58,8 @@ func TestOperations(t *testing.T) {
 			return x.Cast(troupe.Float16).Less(1e9).Cast(troupe.Float16).Sum().Cast(troupe.Float32)
 		}, troupe.NewTensor([]float32{4096})},
 		"the mean of many bytes": {tabulate(func(int) uint8 { return 200 }, 2160, 3840, 3), func(x array) array { return x.Mean() }, troupe.NewTensor([]uint8{200})},
+		"bytes sum widely":       {vector[uint8](0, 100, 200, 255), func(x array) array { return x.Sum() }, troupe.NewTensor([]int32{555})},
+		"bytes run on widely":    {vector[int8](-100, 100, 3), func(x array) array { return x.CumProd(0) }, vector[int32](-100, -10_000, -30_000)},
 		"bools are counted":      {count(5), func(x array) array { return x.Greater(1).Sum() }, troupe.NewTensor([]int32{3})},
 		"pooled bools": {troupe.NewTensor([]bool{false, false, false, true}, 1, 1, 4), func(x array) array {
 			return x.MaxPool(tensor.Window{Size: list(3), Same: tensor.SameAfter}).Reshape(-1)
@@ -107,6 +109,8 @@ func TestAMistakeNamesTheOperationAndTheShapes(t *testing.T) {
 		`"Reshape": invalid: the shape [2 3] cannot become [4 1]`:       func(x array) array { return x.Reshape(4, -1) },
 		`"Exp": invalid: it is not defined for [int32[2 3]]`:            func(x array) array { return x.Cast(troupe.Int32).Exp() },
 		`"Sub": invalid: the number 0.5 is no int32`:                    func(x array) array { return x.Cast(troupe.Int32).Sub(0.5) },
+		`"Pad": invalid: the number 256 is no uint8`:                    func(x array) array { return x.Cast(troupe.Uint8).Pad(0, 1, 0, 256) },
+		`"Full": invalid: the number -129 is no int8`:                   func(x array) array { return tensor.Full(x.Graph(), troupe.Int8, -129) },
 		`"Cast": invalid: tensor operations do not make float64`:        func(x array) array { return x.Cast(troupe.Float64) },
 		`"Pad": invalid: it shifts the axis by more than`:               func(x array) array { return x.Pad(0, 1<<32, -1<<32, 0) },
 		`"Div": invalid: it is given a string where it takes a number`:  func(x array) array { return x.Div("2") },

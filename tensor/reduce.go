@@ -36,14 +36,14 @@ func (x Array) reduce(name string, fn ir.Fn, axes []int) (result Array) {
 
 // total returns the type of a combination of x's elements.
 func (x Array) total(fn ir.Fn) ir.Type {
-	if x.typ() == ir.Bool && fn == ir.FnAdd {
+	if t := x.typ(); t == ir.Bool && fn == ir.FnAdd || (t == ir.Int8 || t == ir.Uint8) && (fn == ir.FnAdd || fn == ir.FnMul) {
 		return ir.Int32
 	}
 	return x.typ()
 }
 
 // Sum adds up along axes, or all if none is given. The result lacks them; [Array.Unsqueeze] puts them back.
-// Bools are counted, as int32.
+// Bools are counted, and bytes added, as int32.
 func (x Array) Sum(axes ...int) Array { return x.reduce("Sum", ir.FnAdd, axes) }
 
 // Prod is as [Array.Sum], but multiplies.
@@ -100,10 +100,10 @@ func (x Array) scan(name string, fn ir.Fn, axis int) (result Array) {
 	return x.emit(ir.Operation{Primitive: ir.Scan, Fn: fn}, y.typ(), y.shape(), y).reshape(x.shape()...).cast(x.total(fn))
 }
 
-// CumSum returns the running sum along an axis.
+// CumSum returns the running sum along an axis, in the type of [Array.Sum].
 func (x Array) CumSum(axis int) Array { return x.scan("CumSum", ir.FnAdd, axis) }
 
-// CumProd returns the running product along an axis.
+// CumProd returns the running product along an axis, in the type of [Array.Prod].
 func (x Array) CumProd(axis int) Array { return x.scan("CumProd", ir.FnMul, axis) }
 
 // rowwise gives fn an axis as the last, where its reductions and what follows them make one kernel.

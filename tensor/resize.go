@@ -59,7 +59,7 @@ func (x Array) rounded(t ir.Type) Array {
 
 // clamped keeps wide numbers within what a narrow integer type, or bool, can hold.
 func (x Array) clamped(t ir.Type) Array {
-	if limits, narrow := map[ir.Type][2]int{ir.Bool: {0, 1}, ir.Int8: {-128, 127}, ir.Uint8: {0, 255}}[t]; narrow {
+	if limits, narrow := narrowRanges[t]; narrow {
 		return x.Maximum(limits[0]).Minimum(limits[1])
 	}
 	return x

@@ -24,10 +24,10 @@ func reduction(reduce func(array, ...int) array) operator {
 			kept = a.drop(kept)
 		}
 		if list, fixed := a.fixed(); fixed && list != nil {
-			return reduce(x, list...).Reshape(kept)
+			return reduce(x, list...).Cast(x.Type()).Reshape(kept)
 		}
 		// Each axis becomes a pair, of which one is reduced and one has size 1, whichever a run asks for.
-		return reduce(x.Reshape(paired), odd...).Reshape(kept)
+		return reduce(x.Reshape(paired), odd...).Cast(x.Type()).Reshape(kept)
 	})}
 }
 
@@ -94,7 +94,7 @@ func running(scan func(array, int) array, identity int) operator {
 		if n.flag("exclusive") {
 			y = y.Pad(1, 1, -1, identity)
 		}
-		return turn(scan(y, 1)).Reshape(x.Shape())
+		return turn(scan(y, 1)).Cast(x.Type()).Reshape(x.Shape())
 	}}
 }
 
