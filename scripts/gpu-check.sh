@@ -5,13 +5,15 @@
 #   scripts/gpu-check.sh build DIR [PART...] only build, into one archive, for a machine without Go
 #   scripts/gpu-check.sh run DIR [PART...]   run what was built, from a copy of the checkout
 #
-# The default parts test every package that has a GPU path, on CUDA, OpenCL and Vulkan:
+# The default part, tests, runs every test of each package that has a GPU path, on CUDA, OpenCL and Vulkan, plain and
+# isolated. It needs compute-sanitizer and the loaders of OpenCL and Vulkan, and is made of these:
 #
 #   kernels    tensor operations, ONNX with the zoo of TROUPE_TESTDATA, text and the filter
 #   sanitize   those kernels and the CUDA back end under compute-sanitizer
-#   runtime    the back ends, isolation, faults, the server, the demo and exits
+#   runtime    the back ends, isolation, faults, the server and the demo
+#   restarts   two rounds of the soak, and each way to exit once
 #
-# The part sanitize-all leaves no test out, and these give the figures of docs/performance.md:
+# The parts sanitize-all and restarts-all take far longer, and these give the figures of docs/performance.md:
 #
 #   launch graph recovery chaos search memory python guest vulkan pocl twins onnx heal assert serve twocores
 #
@@ -24,8 +26,8 @@ cd "$(dirname "$0")/.." || exit
 # No test of the first group loses a device, so many can share the card.
 kernels=(tensor onnx text cmd/demo/internal/filter examples/sharedlib/scale)
 runtime=(
-  tests driver/isolate driver/cuda driver/opencl driver/vulkan tests/exit . serve cmd/demo
-  cmd/demo/internal/chaos cmd/demo/internal/measure examples/search
+  driver/isolate tests driver/vulkan driver/opencl driver/cuda cmd/demo/internal/chaos cmd/demo
+  cmd/demo/internal/measure examples/search serve tests/exit .
 )
 
 binary() { echo "$bin/test-${1//[.\/]/-}"; }
@@ -46,7 +48,7 @@ build_benchmarks() {
 
 build() {
   local steps
-  steps=$(printf '%s\n' "$@" | sed -E 's/^(kernels|sanitize|sanitize-all|runtime)$/tests/; t; s/.*/benchmarks/' | sort -u)
+  steps=$(printf '%s\n' "$@" | sed -E 's/^(tests|kernels|runtime|(sanitize|restarts)(-all)?)$/tests/; t; s/.*/benchmarks/' | sort -u)
   mkdir -p "$bin"
   for step in $steps; do "build_$step" || exit; done
 }
@@ -83,11 +85,28 @@ each_test() {
   done
 }
 
+# restarts ROUNDS lists the jobs that open devices again and again.
+restarts() {
+  echo 'tests/exit plain ^TestExit$'
+  for name in {,isolated-}{cuda,opencl,vulkan}; do echo "tests plain ^TestSoak\$/^$name\$/$1"; done
+}
+
 part() {
   case $1 in
+  tests)
+    # The kernels wait for compilers on the host, and the rest for the driver.
+    (part kernels; part sanitize; exit "$failed") &
+    local beside=$!
+    part runtime
+    check wait "$beside"
+    part restarts
+    ;;
   kernels) together 12 < <(each_test "${kernels[@]}") ;;
   # NVIDIA's driver opens one context at a time, and most of these tests open several.
-  runtime) together "${JOBS:-3}" < <(each_test "${runtime[@]}") ;;
+  runtime) together 6 < <(each_test "${runtime[@]}" | grep -vE 'Test(Soak|Exit)\$') ;;
+  # These rounds restart a device about ten times each, and some others do so two hundred times.
+  restarts) TROUPE_SOAK_ROUNDS=5 TROUPE_EXIT_REPEAT=1 together 7 < <(restarts '^[14]$') ;;
+  restarts-all) together 7 < <(restarts .) ;;
   sanitize)
     together 12 <<'END'
 tensor memcheck EveryVariant/^cuda$/sm_90/^f16$

@@ -343,7 +343,8 @@ func TestTunedKernelsAssemble(t *testing.T) {
 					if code := impl.Source.CUDAModule; !seen[string(code)] {
 						seen[string(code)] = true
 						require.NoError(t, os.WriteFile(file, code, 0o600))
-						out, err := exec.Command("ptxas", "--gpu-name", fmt.Sprint("sm_", c.arch, map[int]string{90: "a"}[c.arch]), "--output-file", os.DevNull, file).CombinedOutput()
+						// CUDA 13 assembles for nothing before sm_75. Instructions are still checked against the code's own target.
+						out, err := exec.Command("ptxas", "--gpu-name", fmt.Sprint("sm_", max(c.arch, 75), map[int]string{90: "a"}[c.arch]), "--output-file", os.DevNull, file).CombinedOutput()
 						require.NoError(t, err, "%s", out)
 						require.NotContains(t, string(out), "C75", "%s in %v on %d", n.Name, precision, c.arch)
 					}

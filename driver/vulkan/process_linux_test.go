@@ -73,7 +73,7 @@ func TestValidation(t *testing.T) {
 		t.Skip(noLayer)
 	}
 	require.Contains(t, strings.Join(messages(out), "\n"), "SYNC-HAZARD", out)
-	assert.Empty(t, messages(child(t, env, "-test.skip=^Test(Validation|MissingDriver|Isolated)$")))
+	assert.Empty(t, messages(child(t, env, "-test.skip=^Test(Validation|MissingDriver)$")))
 }
 
 func omitBarrier(t *testing.T) {

@@ -16,7 +16,6 @@ import (
 
 	"github.com/troupe/troupe/driver"
 	"github.com/troupe/troupe/driver/drivertest"
-	"github.com/troupe/troupe/driver/isolate"
 	"github.com/troupe/troupe/internal/backend/pages"
 	"github.com/troupe/troupe/internal/backend/spirv"
 	"github.com/troupe/troupe/internal/compile/kernels"
@@ -25,8 +24,6 @@ import (
 func TestConformance(t *testing.T) { drivertest.Run(t, Driver()) }
 
 func TestConformanceWithoutExtensions(t *testing.T) { drivertest.Run(t, bare) }
-
-func TestIsolated(t *testing.T) { drivertest.Run(t, isolate.Driver(Driver())) }
 
 var (
 	//go:embed testdata/kernels.comp
