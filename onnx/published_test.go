@@ -106,6 +106,18 @@ func TestPublishedNetworks(t *testing.T) {
 	inEachWorker(t, func(t *testing.T, s *troupe.Session) { runCases(t, s, zoo+"/minilm-*", 1e-4) })
 }
 
+// A false alarm would have the server run each request alone.
+func TestNoNetworkOfTheZooMixesItsRows(t *testing.T) {
+	files, err := filepath.Glob(published(t, "zoo/*/model.onnx"))
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		net, err := onnx.Load(file)
+		require.NoError(t, err)
+		require.False(t, opaque.Inside(net.Graph).MixesRows(), file)
+	}
+}
+
 var hopper = ptxsim.Card{Arch: 90, SharedBytes: 227 << 10, Units: 132}
 
 func TestTheZooInHalfPrecision(t *testing.T) {

@@ -144,12 +144,18 @@ func (s *site) together(model string, bodies ...string) []answer {
 	return answers
 }
 
-func TestOnlyAConfigurationMakesABatch(t *testing.T) {
-	// Its rows are not independent: each has the sum of all.
-	g := graph{}.Input("x", modeltest.Float32, -1, 2).Node("ReduceSum", "x", "sum").Node("Add", "x sum", "y").Output("y")
-	s := start(t, folders{"plain": {"1/model.onnx": g.File()}, "batched": {"1/model.onnx": g.File(), "config.pbtxt": "max_batch_size: 4"}}, serve.Options{})
+func TestOnlyAConfigurationMakesABatchAndOnlyOfIndependentRows(t *testing.T) {
+	// In one each element gains the number of rows, and in the other the sum of all.
+	x := func() graph { return graph{}.Input("x", modeltest.Float32, -1, 2) }
+	counts := x().Node("Shape", "x", "rows", modeltest.Int("end", 1)).Node("Cast", "rows", "n", modeltest.Int("to", modeltest.Float32)).Node("Add", "x n", "y").Output("y").File()
+	sums := x().Node("ReduceSum", "x", "sum").Node("Add", "x sum", "y").Output("y").File()
+	s := start(t, folders{
+		"plain":   {"1/model.onnx": counts},
+		"batched": {"1/model.onnx": counts, "config.pbtxt": "max_batch_size: 4"},
+		"mixing":  {"1/model.onnx": sums, "config.pbtxt": "max_batch_size: 4"},
+	}, serve.Options{})
 	bodies := strings.Split(strings.Repeat("\n"+strings.Replace(oneRow, "[0, 0]", "[0, 1]", 1), 20)[1:], "\n")
-	for model, want := range map[string]float64{"plain": 1, "batched": 4} {
+	for model, want := range map[string]float64{"plain": 1, "batched": 4, "mixing": 1} {
 		largest := 0.0
 		for _, a := range s.together(model, bodies...) {
 			largest = max(largest, parse[inferred](t, a.body).Outputs[0].Data[0])

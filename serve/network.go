@@ -52,7 +52,9 @@ func loadNetwork(ctx context.Context, session *troupe.Session, folder, version s
 	// Without batches, only the session's slots bound the runs at once.
 	batches := troupe.BatchOptions[tensors]{Size: 1, Parallel: 2 * parallel, QueueLimit: opts.Queue}
 	if n.maxBatch > 0 {
-		batches.Size, batches.MaxCost, batches.Parallel = n.maxBatch, n.maxBatch, parallel
+		if batches.MaxCost = n.maxBatch; !opaque.Inside(file.Graph).MixesRows() {
+			batches.Size, batches.Parallel = n.maxBatch, parallel
+		}
 		batches.Cost = func(in tensors) int { return in[0].Shape[0] }
 		batches.Key = func(in tensors) (key string) {
 			for _, t := range in {

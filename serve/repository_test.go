@@ -181,6 +181,34 @@ func TestAFileOnItsWayHoldsTheOthersBack(t *testing.T) {
 	assert.EqualValues(t, 1, s.adds("m"), "only its own version waits")
 }
 
+func TestACopyThatPausesBetweenTheTokenizerAndTheNetworkIsHeldBack(t *testing.T) {
+	// Word i of a model of n has the state {n, i}.
+	sized := func(n int) files {
+		table, words := make([]float32, 2*n), make([]string, n)
+		for i := range n {
+			table[2*i], table[2*i+1], words[i] = float32(n), float32(i), fmt.Sprintf(`"%c": %d`, 'a'+(n-i)%n, i)
+		}
+		g := graph{}.Input("input_ids", modeltest.Int64, -1, -2).Floats("table", table, n, 2).Node("Gather", "table input_ids", "last_hidden_state")
+		return files{
+			"config.json": `{"n_positions": 9}`, "model.onnx": g.Output("last_hidden_state").File(),
+			"tokenizer.json": `{"model": {"type": "BPE", "merges": [], "vocab": {` + strings.Join(words, ", ") + "}}}",
+		}
+	}
+	for _, order := range [][2]string{{"tokenizer.json", "model.onnx"}, {"model.onnx", "tokenizer.json"}} {
+		for _, n := range []int{5, 20} {
+			s := start(t, folders{"e": sized(10)}, serve.Options{})
+			after := func(name, want string) {
+				s.write("e", files{name: sized(n)[name]})
+				s.reload()
+				assert.JSONEq(t, want, s.want(200, "/embed", `{"inputs": "e", "normalize": false}`), "%s of %d", name, n)
+			}
+			after(order[0], "[[10, 6]]")
+			assert.Contains(t, s.index()[0], "half copied, since its tokenizer has")
+			after(order[1], fmt.Sprintf("[[%d, %d]]", n, n-4))
+		}
+	}
+}
+
 func TestTheFolderIsFollowed(t *testing.T) {
 	s := start(t, nil, serve.Options{Poll: time.Millisecond})
 	s.write("m", files{"1/model.onnx": adder(1)})

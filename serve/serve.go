@@ -17,6 +17,8 @@ import (
 	"net/http"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/internal/web"
 )
@@ -78,6 +80,9 @@ func New(ctx context.Context, rt *troupe.Runtime, folder string, opts Options) (
 	}
 	if err := s.Reload(ctx); err != nil {
 		return nil, errors.Join(err, s.Close(context.WithoutCancel(ctx)))
+	}
+	if opts.Default != "" && s.models.named(opts.Default) == nil {
+		s.models.log.Warn("the default model is not in the folder", zap.String("model", opts.Default))
 	}
 	s.models.follow()
 	return s, nil

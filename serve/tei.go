@@ -50,6 +50,8 @@ func (s *Server) routeTEI() {
 
 // teiCommon is what all of its requests may have.
 type teiCommon struct {
+	// Model is no part of the protocol, but a client that sends it must not get another model's answer.
+	Model     string
 	Truncate  bool
 	Direction string `json:"truncation_direction"`
 	Raw       bool   `json:"raw_scores"`
@@ -100,7 +102,7 @@ func (r *request) teiEmbed() error {
 		return err
 	}
 	opts = append(opts, text.Normalize(q.Normalize == nil || *q.Normalize), text.Prompt(q.Prompt), text.Dimensions(q.Dimensions))
-	vectors, err := r.embed(r.PathValue("model"), q.Inputs, opts...)
+	vectors, err := r.embed(cmp.Or(r.PathValue("model"), q.Model), q.Inputs, opts...)
 	if err != nil {
 		return err
 	}
@@ -123,7 +125,7 @@ func (r *request) teiRerank() error {
 	if err != nil {
 		return err
 	}
-	v, err := r.useText(r.PathValue("model"), text.Reranking)
+	v, err := r.useText(cmp.Or(r.PathValue("model"), q.Model), text.Reranking)
 	if err != nil {
 		return err
 	}
@@ -187,7 +189,7 @@ func (r *request) teiPredict() error {
 	if err != nil {
 		return err
 	}
-	v, err := r.useText(r.PathValue("model"), text.Classification, text.Reranking)
+	v, err := r.useText(cmp.Or(r.PathValue("model"), q.Model), text.Classification, text.Reranking)
 	if err != nil {
 		return err
 	}

@@ -143,6 +143,11 @@ func TestARequestThatNamesNoModel(t *testing.T) {
 	models := folders{"a": encoder.Files(), "b": other.Files(), "broken": {"tokenizer.json": "?"}}
 	assert.Contains(t, start(t, models, serve.Options{}).want(422, "/embed", body), `[\"a\" \"b\"]`)
 	assert.InDeltaSlice(t, other.Embedding("a"), parse[[][]float64](t, start(t, models, serve.Options{Default: "b"}).want(200, "/embed", body))[0], 1e-4)
+	named := start(t, models, serve.Options{Default: "a"})
+	assert.InDeltaSlice(t, other.Embedding("a"), parse[[][]float64](t, named.want(200, "/embed", `{"inputs": "a", "model": "b"}`))[0], 1e-4)
+	for _, route := range []string{"/embed", "/rerank", "/predict"} {
+		named.want(404, route, `{"inputs": "a", "query": "q", "texts": ["a"], "model": "c"}`)
+	}
 	delete(models, "b")
 	start(t, models, serve.Options{Default: "broken"}).want(503, "/embed", body)
 	start(t, models, serve.Options{Default: "b"}).want(404, "/embed", body)

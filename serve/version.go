@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/troupe/troupe"
 	"github.com/troupe/troupe/internal/base/fault"
 	"github.com/troupe/troupe/text"
@@ -50,6 +52,12 @@ var optionalFiles = []string{
 	"config.pbtxt", "modules.json", "1_Pooling/config.json", "sentence_bert_config.json", "config_sentence_transformers.json", "tokenizer_config.json",
 }
 
+// driftedApart reports whether only one of a tokenizer and its network has changed its vocabulary, and they now agree less.
+func driftedApart(old, next text.Info) bool {
+	gap := func(i text.Info) int { return max(i.TableRows-i.Vocabulary, i.Vocabulary-i.TableRows) }
+	return (old.Vocabulary == next.Vocabulary) != (old.TableRows == next.TableRows) && gap(next) > gap(old)
+}
+
 func (m *model) loadVersion(ctx context.Context, l *layout, listed listing, c *config) (*version, error) {
 	const remedy = "if that is meant, remove the model first"
 	if listed.arriving != "" {
@@ -72,10 +80,15 @@ func (m *model) loadVersion(ctx context.Context, l *layout, listed listing, c *c
 	err = fault.Guard(troupe.ErrFailed, func() error { return v.load(ctx, m.repo, l, c) })
 	if err == nil && serving != nil && serving.kind() != v.kind() {
 		err = invalid("it is for %s, and the version that serves is for %s; %s", v.kind(), serving.kind(), remedy)
+	} else if err == nil && serving != nil && driftedApart(serving.info, v.info) {
+		err = invalid("it looks half copied, since its tokenizer has %d tokens and its network %d; %s", v.info.Vocabulary, v.info.TableRows, remedy)
 	}
 	if err != nil {
 		m.repo.retire(v)
 		return nil, err
+	}
+	if len(v.info.Pooling) > 0 && !slices.Contains(l.files, "modules.json") && !slices.Contains(l.files, "1_Pooling/config.json") {
+		m.repo.log.Warn("the model names no pooling, so it gets the mean; for another, add 1_Pooling/config.json", zap.String("model", m.name))
 	}
 	return v, nil
 }

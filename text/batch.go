@@ -17,8 +17,9 @@ import (
 type batches struct {
 	network           *network
 	maxTokens, tokens int
-	parallel          int
-	batcher           *troupe.Batcher[group, []outcome]
+	// rows bounds the texts in a batch.
+	rows, parallel int
+	batcher        *troupe.Batcher[group, []outcome]
 }
 
 // group is some rows of one call, which are all of one class of length.
@@ -30,9 +31,12 @@ type group struct {
 type outcome = bisect.Outcome[[]float32]
 
 func newBatches(n *network, maxTokens, tokens, parallel int) *batches {
-	b := &batches{network: n, maxTokens: maxTokens, tokens: tokens, parallel: parallel}
+	b := &batches{network: n, maxTokens: maxTokens, tokens: tokens, rows: tokens, parallel: parallel}
+	if n.alone {
+		b.rows = 1
+	}
 	b.batcher, _ = troupe.NewBatcherWith(troupe.BatchOptions[group]{ // these options are sound
-		Size: tokens, Parallel: parallel, MaxCost: tokens,
+		Size: b.rows, Parallel: parallel, MaxCost: tokens,
 		Key:  func(g group) string { return strconv.Itoa(g.class) },
 		Cost: func(g group) int { return len(g.rows) * g.class },
 	}, b.runGroups)
@@ -46,7 +50,7 @@ func (b *batches) class(length int) int {
 
 // pad rounds a length up to a multiple of step, where the model can be told to ignore padding.
 func (b *batches) pad(length, step int) int {
-	if !b.network.masked {
+	if !b.network.masked || b.network.alone {
 		return length
 	}
 	return min((length+step-1)/step*step, b.maxTokens)
@@ -65,7 +69,7 @@ func (b *batches) run(ctx context.Context, rows []*row, outcomes []outcome) erro
 	// A very large call leaves room in the queue for others.
 	groups.SetLimit(max(2*b.parallel, 16))
 	for class, all := range byClass {
-		for some := range slices.Chunk(all, b.tokens/class) {
+		for some := range slices.Chunk(all, min(b.tokens/class, b.rows)) {
 			groups.Go(func() error {
 				g := group{make([]*row, len(some)), class}
 				for k, i := range some {

@@ -2,11 +2,13 @@ package text_test
 
 import (
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -51,7 +53,7 @@ func TestEveryPooling(t *testing.T) {
 	onEachBackEnd(t, func(t *testing.T, s *troupe.Session) {
 		modes := []string{"lasttoken", "cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean"}
 		m, texts := load(t, s, pooling(`{"pooling_mode": ["`+strings.Join(modes, `","`)+`"]}`), text.Options{}), []string{"", "a b c", "z y x w v u t s r q"}
-		assert.Equal(t, text.Info{Task: text.Embedding, MaxTokens: modeltest.MaxTokens, Dimensions: 6 * modeltest.Width, Pooling: modes}, m.Info())
+		assert.Equal(t, text.Info{Task: text.Embedding, MaxTokens: modeltest.MaxTokens, Vocabulary: 31, TableRows: 30, Dimensions: 6 * modeltest.Width, Pooling: modes}, m.Info())
 		vectors, err := m.Embed(t.Context(), texts)
 		require.NoError(t, err)
 		for i, s := range texts {
@@ -147,6 +149,26 @@ func TestAModelWithoutAMaskIsNotPadded(t *testing.T) {
 	assert.Equal(t, [][]float32{{3 + 5 + 4}, {3 + 5 + 6 + 4}}, vectors)
 }
 
+func TestAModelThatQuantizesItsBatchRunsEachTextAlone(t *testing.T) {
+	// Each state is its id, rounded to a 255th of the largest in the run. Padding has the largest of all.
+	g := modeltest.Graph{}.Input("input_ids", modeltest.Int32, -1, -2).Input("attention_mask", modeltest.Int32, -1, -2).Ints("last", []int64{1}, 1).
+		Node("Cast", "input_ids", "x", modeltest.Int("to", modeltest.Float32)).
+		Node("DynamicQuantizeLinear", "x", "q scale zero").Node("DequantizeLinear", "q scale zero", "y").
+		Node("ReduceSum", "y last", "sentence_embedding").Output("sentence_embedding")
+	m := onCPU(t, encoder.Files().With(files{"onnx/model.onnx": g.File(), "config.json": `{"pad_token_id": 1000, "n_positions": 99}`}))
+	var callers sync.WaitGroup
+	for range 8 {
+		callers.Go(func() {
+			vectors, err := m.Embed(t.Context(), []string{"d", "z", "a b"}, text.Normalize(false))
+			if assert.NoError(t, err) {
+				want := []float64{(73 + 255 + 109) * 7.0 / 255, (18 + 255 + 26) * 29.0 / 255, (102 + 204 + 255 + 153) * 5.0 / 255}
+				assert.InDeltaSlice(t, want, slices.Concat(vectors...), 1e-4)
+			}
+		})
+	}
+	callers.Wait()
+}
+
 func TestBadFoldersAreRefused(t *testing.T) {
 	s, good := openSession(t, cpu.Driver()), encoder.Files()
 	model := func(g modeltest.Graph) files { return files{"onnx/model.onnx": g.File()} }
@@ -179,8 +201,12 @@ func TestBadFoldersAreRefused(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 
+	_, err := text.Load(t.Context(), s, "Xenova/all-MiniLM-L6-v2", text.Options{})
+	assert.ErrorIs(t, err, fs.ErrNotExist)
+	assert.ErrorContains(t, err, "hf download")
+
 	folder := good.Write(t, t.TempDir())
 	require.NoError(t, os.Symlink("blob", filepath.Join(folder, "modules.json")))
-	_, err := text.Load(t.Context(), s, folder, text.Options{})
+	_, err = text.Load(t.Context(), s, folder, text.Options{})
 	assert.ErrorContains(t, err, "modules.json", "a link to a file that has not come yet is not the lack of one")
 }

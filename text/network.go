@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe"
+	"github.com/troupe/troupe/internal/base/opaque"
 	"github.com/troupe/troupe/onnx"
 	"github.com/troupe/troupe/tensor"
 	"github.com/troupe/troupe/text/internal/tokenizer"
@@ -20,6 +21,8 @@ type network struct {
 	pad   int32
 	// typed and masked say whether the model takes token types and an attention mask.
 	typed, masked bool
+	// alone is set if a text's result would depend on the rest of its batch, padding included.
+	alone bool
 }
 
 // row is a text on its way through the network.
@@ -84,8 +87,11 @@ func buildNetwork(ctx context.Context, session *troupe.Session, folder string, s
 	g.Output("result", result.Value())
 	g.SetPrecision(precision)
 	g.Repeatable()
-	n.model, err = session.Build(ctx, g)
-	return n, err
+	if n.model, err = session.Build(ctx, g); err != nil {
+		return nil, err
+	}
+	n.alone, s.TableRows = opaque.Inside(g).MixesRows(), opaque.Inside(g).TallestTable()
+	return n, nil
 }
 
 func isFixed(size troupe.Expr) bool {

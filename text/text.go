@@ -17,6 +17,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/troupe/troupe"
@@ -54,6 +55,8 @@ type Info struct {
 	Task Task
 	// MaxTokens is the length of the longest text or pair, with its special tokens.
 	MaxTokens int
+	// Vocabulary is how many tokens the tokenizer has, and TableRows how many the network can look up.
+	Vocabulary, TableRows int
 	// Dimensions is the length of an embedding.
 	Dimensions int
 	// Pooling has sentence-transformers' names of the modes whose results are joined, such as
@@ -87,6 +90,9 @@ func Load(ctx context.Context, session *troupe.Session, folder string, opts Opti
 }
 
 func load(ctx context.Context, session *troupe.Session, folder string, opts Options) (m *Model, err error) {
+	if _, err := os.ReadDir(folder); err != nil {
+		return nil, &troupe.Error{Class: troupe.ErrInvalid, Text: "a model is a folder, which `hf download --local-dir` fetches", Err: err}
+	}
 	m = new(Model)
 	if m.settings, err = readSettings(folder); err != nil {
 		return nil, err
@@ -94,6 +100,7 @@ func load(ctx context.Context, session *troupe.Session, folder string, opts Opti
 	if m.tokenizer, err = readTokenizer(folder, m.settings.lowercase); err != nil {
 		return nil, err
 	}
+	m.settings.Vocabulary = m.tokenizer.Size()
 	if m.network, err = buildNetwork(ctx, session, folder, m.settings, opts.Precision); err != nil {
 		return nil, err
 	}

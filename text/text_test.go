@@ -129,7 +129,7 @@ func TestRerank(t *testing.T) {
 	reranker := modeltest.NewEncoder(2, 1)
 	onEachBackEnd(t, func(t *testing.T, s *troupe.Session) {
 		m, texts := load(t, s, reranker.Files(), text.Options{}), randomTexts(3, 20, 40)
-		assert.Equal(t, text.Info{Task: text.Reranking, MaxTokens: modeltest.MaxTokens, Labels: []string{"label 0"}}, m.Info())
+		assert.Equal(t, text.Info{Task: text.Reranking, MaxTokens: modeltest.MaxTokens, Vocabulary: 31, TableRows: 30, Labels: []string{"label 0"}}, m.Info())
 		ranks, err := m.Rerank(t.Context(), "q r", texts)
 		require.NoError(t, err)
 		raw, err := m.Rerank(t.Context(), "q r", append(texts, modeltest.Poison), text.RawScores())

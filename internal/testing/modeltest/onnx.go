@@ -85,9 +85,12 @@ func List(name string, values ...int) Attribute {
 	return field(5, field(1, []byte(name)), list, number(20, 7))
 }
 
-// Node adds a node, whose inputs have spaces between them.
-func (g Graph) Node(op, inputs, output string, attributes ...Attribute) Graph {
-	node := slices.Concat(field(2, []byte(output)), field(4, []byte(op)))
+// Node adds a node, whose inputs and outputs have spaces between them.
+func (g Graph) Node(op, inputs, outputs string, attributes ...Attribute) Graph {
+	node := field(4, []byte(op))
+	for name := range strings.FieldsSeq(outputs) {
+		node = append(node, field(2, []byte(name))...)
+	}
 	for name := range strings.FieldsSeq(inputs) {
 		node = append(node, field(1, []byte(name))...)
 	}

@@ -120,6 +120,15 @@ func (t *Tokenizer) ID(token string) (int32, bool) {
 	return t.model.id(token)
 }
 
+// Size returns the number of ids, those of added tokens included.
+func (t *Tokenizer) Size() int {
+	size := t.model.size()
+	for _, id := range t.added.ids {
+		size = max(size, int(id)+1)
+	}
+	return size
+}
+
 // Lowercased returns a tokenizer that first applies Python's str.lower() to each text, as
 // sentence-transformers does for do_lower_case.
 func (t *Tokenizer) Lowercased() *Tokenizer {
