@@ -5,8 +5,8 @@
 #   scripts/gpu-check.sh build DIR [PART...] only build, into one archive, for a machine without Go
 #   scripts/gpu-check.sh run DIR [PART...]   run what was built, from a copy of the checkout
 #
-# The default part, tests, runs every test of each package that has a GPU path, on CUDA, OpenCL and Vulkan, plain and
-# isolated. It needs compute-sanitizer and the loaders of OpenCL and Vulkan, and is made of these:
+# The default parts test each package that has a GPU path, on CUDA, OpenCL and Vulkan, plain and isolated. They need
+# compute-sanitizer, and the loaders of OpenCL and Vulkan:
 #
 #   kernels    tensor operations, ONNX with the zoo of TROUPE_TESTDATA, text and the filter
 #   sanitize   those kernels and the CUDA back end under compute-sanitizer
@@ -48,7 +48,7 @@ build_benchmarks() {
 
 build() {
   local steps
-  steps=$(printf '%s\n' "$@" | sed -E 's/^(tests|kernels|runtime|(sanitize|restarts)(-all)?)$/tests/; t; s/.*/benchmarks/' | sort -u)
+  steps=$(printf '%s\n' "$@" | sed -E 's/^(kernels|runtime|(sanitize|restarts)(-all)?)$/tests/; t; s/.*/benchmarks/' | sort -u)
   mkdir -p "$bin"
   for step in $steps; do "build_$step" || exit; done
 }
@@ -93,14 +93,6 @@ restarts() {
 
 part() {
   case $1 in
-  tests)
-    # The kernels wait for compilers on the host, and the rest for the driver.
-    (part kernels; part sanitize; exit "$failed") &
-    local beside=$!
-    part runtime
-    check wait "$beside"
-    part restarts
-    ;;
   kernels) together 12 < <(each_test "${kernels[@]}") ;;
   # NVIDIA's driver opens one context at a time, and most of these tests open several.
   runtime) together 6 < <(each_test "${runtime[@]}" | grep -vE 'Test(Soak|Exit)\$') ;;
@@ -168,7 +160,7 @@ if [ "${1:-}" = build ] || [ "${1:-}" = run ]; then
   trap 'rm -rf "$bin"' EXIT
   shift 2
 fi
-[ $# -gt 0 ] || set -- kernels sanitize runtime
+[ $# -gt 0 ] || set -- kernels sanitize runtime restarts
 case $mode in
 both) build "$@" ;;
 run) python3 -W ignore -m tarfile -e "$archive" "$bin" || exit ;;
