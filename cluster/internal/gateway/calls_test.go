@@ -51,7 +51,7 @@ func newBench(t testing.TB) *bench {
 	g := new(troupe.Graph)
 	x := tensor.Of(g.Input("x", troupe.Uint8, troupe.Symbol("n"), troupe.Const(2)))
 	v := tensor.Of(g.Variable("v", troupe.Uint8, troupe.Symbol("rows"), troupe.Const(2)))
-	g.Output("y", x.Add(v.Sum(0)).Value())
+	g.Output("y", x.Add(v.Sum(0).Cast(troupe.Uint8)).Value())
 	sealed, err := opaque.Inside(g).Sealed()
 	require.NoError(t, err)
 	encoded, err := convert.EncodeGraph(sealed)
