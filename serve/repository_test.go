@@ -181,32 +181,58 @@ func TestAFileOnItsWayHoldsTheOthersBack(t *testing.T) {
 	assert.EqualValues(t, 1, s.adds("m"), "only its own version waits")
 }
 
+// vocabulary is a text model that gives the word "e" the state {rows, tokens − 4}.
+type vocabulary struct{ tokens, rows int }
+
+func (v vocabulary) files() files {
+	table, words := make([]float32, 2*v.rows), make([]string, v.tokens)
+	for i := range v.rows {
+		table[2*i], table[2*i+1] = float32(v.rows), float32(i)
+	}
+	for i := range words {
+		words[i] = fmt.Sprintf(`"%c": %d`, 'a'+(v.tokens-i)%v.tokens, i)
+	}
+	g := graph{}.Input("input_ids", modeltest.Int64, -1, -2).Floats("table", table, v.rows, 2).Node("Gather", "table input_ids", "last_hidden_state")
+	return files{
+		"config.json": `{"n_positions": 9}`, "model.onnx": g.Output("last_hidden_state").File(),
+		"tokenizer.json": `{"model": {"type": "BPE", "merges": [], "vocab": {` + strings.Join(words, ", ") + "}}}",
+	}
+}
+
+func (s *site) serves(v vocabulary) {
+	s.t.Helper()
+	s.reload()
+	assert.JSONEq(s.t, fmt.Sprintf("[[%d, %d]]", v.rows, v.tokens-4), s.want(200, "/embed", `{"inputs": "e", "normalize": false}`))
+}
+
 func TestACopyThatPausesBetweenTheTokenizerAndTheNetworkIsHeldBack(t *testing.T) {
-	// Word i of a model of n has the state {n, i}.
-	sized := func(n int) files {
-		table, words := make([]float32, 2*n), make([]string, n)
-		for i := range n {
-			table[2*i], table[2*i+1], words[i] = float32(n), float32(i), fmt.Sprintf(`"%c": %d`, 'a'+(n-i)%n, i)
-		}
-		g := graph{}.Input("input_ids", modeltest.Int64, -1, -2).Floats("table", table, n, 2).Node("Gather", "table input_ids", "last_hidden_state")
-		return files{
-			"config.json": `{"n_positions": 9}`, "model.onnx": g.Output("last_hidden_state").File(),
-			"tokenizer.json": `{"model": {"type": "BPE", "merges": [], "vocab": {` + strings.Join(words, ", ") + "}}}",
-		}
-	}
 	for _, order := range [][2]string{{"tokenizer.json", "model.onnx"}, {"model.onnx", "tokenizer.json"}} {
-		for _, n := range []int{5, 20} {
-			s := start(t, folders{"e": sized(10)}, serve.Options{})
-			after := func(name, want string) {
-				s.write("e", files{name: sized(n)[name]})
-				s.reload()
-				assert.JSONEq(t, want, s.want(200, "/embed", `{"inputs": "e", "normalize": false}`), "%s of %d", name, n)
-			}
-			after(order[0], "[[10, 6]]")
+		for _, c := range [][2]vocabulary{{{10, 10}, {5, 5}}, {{10, 10}, {20, 20}}, {{10, 16}, {15, 32}}} {
+			s := start(t, folders{"e": c[0].files()}, serve.Options{})
+			s.write("e", files{order[0]: c[1].files()[order[0]]})
+			s.serves(c[0])
 			assert.Contains(t, s.index()[0], "half copied, since its tokenizer has")
-			after(order[1], fmt.Sprintf("[[%d, %d]]", n, n-4))
+			s.write("e", files{order[1]: c[1].files()[order[1]]})
+			s.serves(c[1])
 		}
 	}
+
+	s := start(t, folders{"e": vocabulary{10, 20}.files()}, serve.Options{})
+	s.write("e", vocabulary{20, 20}.files())
+	s.serves(vocabulary{20, 20}) // the copy was under way when the server started
+}
+
+func TestALinkMayChangeHalfOfAVocabulary(t *testing.T) {
+	s := start(t, nil, serve.Options{})
+	for _, v := range []vocabulary{{10, 16}, {10, 10}, {10, 16}} {
+		s.link("e", v.files())
+		s.serves(v)
+	}
+}
+
+func (s *site) link(name string, to files) {
+	require.NoError(s.t, os.Symlink(to.Write(s.t, s.t.TempDir()), filepath.Join(s.folder, ".new")))
+	require.NoError(s.t, os.Rename(filepath.Join(s.folder, ".new"), filepath.Join(s.folder, name)))
 }
 
 func TestTheFolderIsFollowed(t *testing.T) {
@@ -228,8 +254,7 @@ func TestATextModelIsSwappedByItsLink(t *testing.T) {
 	s, next := start(t, nil, serve.Options{}), modeltest.NewEncoder(9, 0)
 	length := files{"sentence_bert_config.json": `{"max_seq_length": 64}`}
 	link := func(to files) {
-		require.NoError(t, os.Symlink(to.Write(t, t.TempDir()), filepath.Join(s.folder, ".new")))
-		require.NoError(t, os.Rename(filepath.Join(s.folder, ".new"), filepath.Join(s.folder, "e")))
+		s.link("e", to)
 		s.reload()
 	}
 	gives := func(e *modeltest.Encoder) {

@@ -25,6 +25,7 @@ type version struct {
 	// label is its number or, for a text model, when its files were last changed.
 	label    string
 	modified time.Time
+	folder   string
 	files    []string
 	users    sync.WaitGroup
 
@@ -52,10 +53,11 @@ var optionalFiles = []string{
 	"config.pbtxt", "modules.json", "1_Pooling/config.json", "sentence_bert_config.json", "config_sentence_transformers.json", "tokenizer_config.json",
 }
 
-// driftedApart reports whether only one of a tokenizer and its network has changed its vocabulary, and they now agree less.
-func driftedApart(old, next text.Info) bool {
-	gap := func(i text.Info) int { return max(i.TableRows-i.Vocabulary, i.Vocabulary-i.TableRows) }
-	return (old.Vocabulary == next.Vocabulary) != (old.TableRows == next.TableRows) && gap(next) > gap(old)
+// halfReplaces reports whether v is old's folder with a new vocabulary in only one of its tokenizer and its network,
+// and one that does not match the other's.
+func (v *version) halfReplaces(old *version) bool {
+	newTokens, newTable := v.info.Vocabulary != old.info.Vocabulary, v.info.TableRows != old.info.TableRows
+	return v.folder == old.folder && newTokens != newTable && v.info.Vocabulary != v.info.TableRows
 }
 
 func (m *model) loadVersion(ctx context.Context, l *layout, listed listing, c *config) (*version, error) {
@@ -71,7 +73,7 @@ func (m *model) loadVersion(ctx context.Context, l *layout, listed listing, c *c
 	}
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
-	v := &version{listing: listed, modified: l.modified, files: l.files}
+	v := &version{listing: listed, modified: l.modified, folder: l.folder, files: l.files}
 	var err error
 	// The session's name is what its runs are counted under.
 	if v.session, err = m.repo.rt.NewSession(ctx, troupe.SessionOptions{Name: m.name}); err != nil {
@@ -80,7 +82,7 @@ func (m *model) loadVersion(ctx context.Context, l *layout, listed listing, c *c
 	err = fault.Guard(troupe.ErrFailed, func() error { return v.load(ctx, m.repo, l, c) })
 	if err == nil && serving != nil && serving.kind() != v.kind() {
 		err = invalid("it is for %s, and the version that serves is for %s; %s", v.kind(), serving.kind(), remedy)
-	} else if err == nil && serving != nil && driftedApart(serving.info, v.info) {
+	} else if err == nil && serving != nil && v.halfReplaces(serving) {
 		err = invalid("it looks half copied, since its tokenizer has %d tokens and its network %d; %s", v.info.Vocabulary, v.info.TableRows, remedy)
 	}
 	if err != nil {

@@ -55,7 +55,8 @@ type Info struct {
 	Task Task
 	// MaxTokens is the length of the longest text or pair, with its special tokens.
 	MaxTokens int
-	// Vocabulary is how many tokens the tokenizer has, and TableRows how many the network can look up.
+	// Vocabulary is how many tokens the tokenizer has, and TableRows how many rows the network's tallest
+	// matrix has. That is its table of tokens, unless they are very few.
 	Vocabulary, TableRows int
 	// Dimensions is the length of an embedding.
 	Dimensions int
