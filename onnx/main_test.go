@@ -90,12 +90,12 @@ func (run runner) gives(t tester, inputs, want []troupe.Tensor, atol float64) {
 		require.NoError(t, err)
 		require.Len(t, got, len(want))
 		for i := range want {
-			requireClose(t, want[i], got[i], atol)
+			requireClose(t, want[i], got[i], atol, "output %d", i)
 		}
 	}
 }
 
-func requireClose(t tester, want, got troupe.Tensor, atol float64) {
+func requireClose(t tester, want, got troupe.Tensor, atol float64, about ...any) {
 	t.Helper()
-	require.NoError(t, compare.Tensors(want, got, 1e-3, atol))
+	require.NoError(t, compare.Tensors(want, got, 1e-3, atol), about...)
 }

@@ -12,7 +12,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/troupe/troupe"
-	"github.com/troupe/troupe/internal/testing/compare"
 )
 
 // window is a convolution or a pooling, with a naive twin.
@@ -119,16 +118,8 @@ func checkWindows(t *testing.T, atol float64, add func(m model, id string, w win
 	}
 	onEachBackEnd(t, func(t *testing.T, s *troupe.Session) {
 		for _, b := range batches {
-			net := b.model.load(t)
-			run := build(t, s, net)
-			for range 2 {
-				got, err := run(b.inputs...)
-				require.NoError(t, err, "%+v", b.windows)
-				for i, want := range b.want {
-					w := b.windows[i*len(b.windows)/len(b.want)]
-					require.NoError(t, compare.Tensors(want, got[i], 1e-3, atol), "%s, which is %+v", net.Outputs[i].Name, w)
-				}
-			}
+			t.Logf("%+v", b.windows)
+			build(t, s, b.model.load(t)).gives(t, b.inputs, b.want, atol)
 		}
 	})
 }

@@ -64,8 +64,8 @@ func (d posing) Open(cfg driver.Config) (driver.Platform, error) {
 
 func (p posingPlatform) Devices() []driver.Info { return list(p.describe(p.Platform.Devices()[0])) }
 
-func open(t *testing.T, d driver.Driver) (*troupe.Session, driver.Info) {
-	rt, err := troupe.Open(t.Context(), troupe.WithDrivers(d), troupe.WithDevices(d.Name()+":0"))
+func open(t *testing.T, d driver.Driver, opts ...troupe.Option) (*troupe.Session, driver.Info) {
+	rt, err := troupe.Open(t.Context(), append(opts, troupe.WithDrivers(d), troupe.WithDevices(d.Name()+":0"))...)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, rt.Close(context.Background())) })
 	s, err := rt.NewSession(t.Context(), troupe.SessionOptions{Slots: 1})

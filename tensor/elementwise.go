@@ -284,7 +284,7 @@ func (x Array) Sigmoid() Array {
 }
 
 // Gelu returns x times the normal distribution's integral up to x. As PyTorch's, it is x(1 + erf(x/√2))/2, so
-// its error is within 6e-7 of x, which for a negative x is more than that of the result.
+// its error is at most 6e-7 × |x|, which for a large negative x is much of the result.
 func (x Array) Gelu() Array {
 	return x.widely("Gelu", func(x Array) Array { return x.Mul(0.5).Mul(x.Mul(math.Sqrt2 / 2).Erf().Add(1)) })
 }

@@ -137,11 +137,7 @@ func TestAKernelMayHaveManySizes(t *testing.T) {
 
 func TestAChainIsOneKernelAndANewShapeCompilesNothing(t *testing.T) {
 	d := drivertest.Wrap(cpu.Driver())
-	rt, err := troupe.Open(t.Context(), troupe.WithDrivers(d))
-	require.NoError(t, err)
-	defer rt.Close(context.Background())
-	s, err := rt.NewSession(t.Context(), troupe.SessionOptions{})
-	require.NoError(t, err)
+	s, _ := open(t, d)
 	p := newProgram(true)
 	x := p.input(count(2, 3))
 	m, err := s.Build(t.Context(), p.output(x.Mul(2).Gelu().Add(x).LayerNorm(1, 1e-5).Permute(0, 1).Cast(troupe.Float16)).Graph)
@@ -161,18 +157,15 @@ func TestKernelsShareBuildsOnSoftwareOpenCL(t *testing.T) {
 	const kernels = 20
 	d := drivertest.Wrap(opencl.Driver())
 	drivertest.Require(t, d)
-	rt, err := troupe.Open(t.Context(), troupe.WithDrivers(d), troupe.WithDevices("opencl:0"), troupe.WithCacheDir(""))
-	require.NoError(t, err)
-	defer rt.Close(context.Background())
-	s, err := rt.NewSession(t.Context(), troupe.SessionOptions{})
-	require.NoError(t, err)
+	s, info := open(t, d, troupe.WithCacheDir(""))
 	p := newProgram(false)
 	// The last few repeat the first, which are in another build.
 	for i := range kernels + 3 {
 		p.output(p.input(count(5)).Mul(i%kernels + 2))
 	}
 	before, want := len(d.Calls()), kernels
-	if p.gives(t, s, 0, 0, p.oracle(t)...); rt.Devices()[0].Info().Software {
+	p.gives(t, s, 0, 0, p.oracle(t)...)
+	if info.Software {
 		want = 2
 	}
 	assert.Len(t, slices.DeleteFunc(d.Calls()[before:], func(c drivertest.Call) bool { return c.Method != "Context.Compile" }), want)
